@@ -1,0 +1,36 @@
+PYTHON ?= python3
+export PATH := $(CURDIR)/.venv/bin:$(CURDIR)/.tools/bin:$(PATH)
+
+.PHONY: setup demo lint test bench generate
+
+setup: .tools/installed
+
+.venv/installed: pyproject.toml requirements.txt requirements-dev.txt
+	@echo "Installing Python packages into .venv"
+	$(PYTHON) -m venv .venv
+	.venv/bin/pip install --quiet --requirement requirements-dev.txt
+	.venv/bin/pip install --quiet --no-deps --editable .
+	@touch $@
+
+.tools/installed: dev/tools.py | .venv/installed
+	.venv/bin/python -m dev.tools
+	@touch $@
+
+demo: setup
+	@.venv/bin/python -m dev.demo $(if $(STAY),--stay)
+
+lint: setup
+	.venv/bin/ruff check
+	.venv/bin/ruff format --check
+	.venv/bin/mypy
+	.venv/bin/lint-imports
+
+test: lint
+	.venv/bin/pytest --quiet --numprocesses 3 --dist loadfile
+
+# ONLY="allocator planner" picks modules of dev/bench.
+bench: setup
+	@.venv/bin/python -m dev.bench $(ONLY)
+
+generate: setup
+	.venv/bin/python -m dev.generate

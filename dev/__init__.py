@@ -1,0 +1,6 @@
+"""What developers run: a local cluster, simulated machines, the demo and the benchmarks."""
+
+from pathlib import Path
+
+PROJECT = Path(__file__).resolve().parent.parent
+TOOLS = PROJECT / ".tools"

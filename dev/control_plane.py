@@ -1,0 +1,209 @@
+"""A real etcd and kube-apiserver on free loopback ports, with a small client for them."""
+
+import json
+import os
+import secrets
+import signal
+import socket
+import ssl
+import subprocess
+import urllib.error
+import urllib.request
+from base64 import b64encode
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+import trustme
+from cryptography.hazmat.primitives import serialization
+from cryptography.hazmat.primitives.asymmetric import ec
+
+from dev import PROJECT, TOOLS
+from dev.waiting import until
+
+Object = dict[str, Any]
+GROUP = "/apis/corepin.dev/v1alpha1"
+# Inside qemu's private network, so that a guest reaches the `kubernetes` Service with no kube-proxy.
+SERVICE_RANGE, SERVICE_ADDRESS = "10.0.2.96/28", "10.0.2.97"
+
+
+class Refused(OSError):
+    """The API server or one of its clients said no."""
+
+
+def free_port() -> int:
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        return int(probe.getsockname()[1])
+
+
+class ControlPlane:
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+        self.port, self.etcd_port = free_port(), free_port()
+        self.url = f"https://127.0.0.1:{self.port}"
+        self.token = secrets.token_hex(16)
+        self.processes: dict[str, subprocess.Popen[bytes]] = {}
+        self._write_credentials()
+        self.kubeconfig = self.write_kubeconfig("admin", self.token)
+        self.env = {
+            **os.environ,
+            "PATH": f"{TOOLS / 'bin'}{os.pathsep}{os.environ['PATH']}",
+            "KUBECONFIG": str(self.kubeconfig),
+            "KUBECACHEDIR": str(folder / "cache"),
+            **{f"HELM_{kind}_HOME": str(folder / "helm") for kind in ("CACHE", "CONFIG", "DATA")},
+        }
+        tls = urllib.request.HTTPSHandler(context=ssl.create_default_context(cafile=folder / "ca.crt"))
+        self._opener = urllib.request.build_opener(urllib.request.ProxyHandler({}), tls)
+
+    def _write_credentials(self) -> None:
+        authority = trustme.CA()
+        authority.cert_pem.write_to_path(self.folder / "ca.crt")
+        server = authority.issue_cert("127.0.0.1", SERVICE_ADDRESS, "kubernetes.default.svc")
+        server.private_key_and_cert_chain_pem.write_to_path(self.folder / "server.pem")
+        signing_key = ec.generate_private_key(ec.SECP256R1()).private_bytes(
+            serialization.Encoding.PEM,
+            serialization.PrivateFormat.TraditionalOpenSSL,
+            serialization.NoEncryption(),
+        )
+        (self.folder / "accounts.key").write_bytes(signing_key)
+        (self.folder / "tokens.csv").write_text(f"{self.token},admin,admin,system:masters\n")
+
+    def write_kubeconfig(self, name: str, token: str, server: str = "") -> Path:
+        authority = b64encode((self.folder / "ca.crt").read_bytes()).decode()
+        cluster = {"server": server or self.url, "certificate-authority-data": authority}
+        config = {
+            "apiVersion": "v1",
+            "kind": "Config",
+            "current-context": "local",
+            "clusters": [{"name": "local", "cluster": cluster}],
+            "users": [{"name": name, "user": {"token": token}}],
+            "contexts": [{"name": "local", "context": {"cluster": "local", "user": name}}],
+        }
+        path = self.folder / f"{name}.kubeconfig"
+        path.touch(0o600)
+        path.write_text(json.dumps(config))
+        return path
+
+    def spawn(self, name: str, *command: str | Path, **env: str) -> subprocess.Popen[bytes]:
+        """Starts a program that logs to NAME.log and ends with the cluster."""
+        with (self.folder / f"{name}.log").open("a") as log:
+            self.processes[name] = subprocess.Popen(
+                command, env=self.env | env, stdin=subprocess.DEVNULL, stdout=log, stderr=log
+            )
+        return self.processes[name]
+
+    def stop(self, name: str, how: signal.Signals = signal.SIGKILL) -> None:
+        if process := self.processes.pop(name, None):
+            process.send_signal(how)
+            process.wait()
+
+    def log(self, name: str) -> str:
+        return (self.folder / f"{name}.log").read_text()
+
+    def start_etcd(self) -> None:
+        url = f"http://127.0.0.1:{self.etcd_port}"
+        self.spawn(
+            "etcd",
+            "etcd",
+            f"--data-dir={self.folder}/etcd",
+            f"--listen-client-urls={url}",
+            f"--advertise-client-urls={url}",
+            "--listen-peer-urls=http://127.0.0.1:0",
+            "--unsafe-no-fsync",
+        )
+
+    def start_api_server(self, *flags: str) -> None:
+        self.spawn(
+            "kube-apiserver",
+            "kube-apiserver",
+            f"--etcd-servers=http://127.0.0.1:{self.etcd_port}",
+            "--bind-address=127.0.0.1",
+            f"--secure-port={self.port}",
+            "--advertise-address=127.0.0.1",
+            "--endpoint-reconciler-type=none",
+            f"--service-cluster-ip-range={SERVICE_RANGE}",
+            f"--tls-cert-file={self.folder}/server.pem",
+            f"--tls-private-key-file={self.folder}/server.pem",
+            f"--token-auth-file={self.folder}/tokens.csv",
+            "--authorization-mode=RBAC",
+            "--service-account-issuer=https://kubernetes.default.svc",
+            f"--service-account-key-file={self.folder}/accounts.key",
+            f"--service-account-signing-key-file={self.folder}/accounts.key",
+            "--kubelet-preferred-address-types=Hostname",
+            # Without a controller manager, nothing would lift the not-ready taint from a Node.
+            "--disable-admission-plugins=TaintNodesByCondition",
+            *flags,
+        )
+        until(lambda: self.text("/readyz") == "ok", "the API server", timeout=180, poll=0.1)
+
+    def make_namespace(self, name: str) -> None:
+        """With the default ServiceAccount, which its pods need and the controller manager would make."""
+        with suppress(Refused):  # it may be there already
+            self.call("POST", "/api/v1/namespaces", {"metadata": {"name": name}})
+        self.call("POST", f"/api/v1/namespaces/{name}/serviceaccounts", {"metadata": {"name": "default"}})
+
+    def start_controller_manager(self) -> None:
+        self.spawn(
+            "kube-controller-manager",
+            "kube-controller-manager",
+            f"--kubeconfig={self.kubeconfig}",
+            "--secure-port=0",
+            "--leader-elect=false",
+            f"--service-account-private-key-file={self.folder}/accounts.key",
+            f"--root-ca-file={self.folder}/ca.crt",
+            "--node-monitor-grace-period=30m",
+            f"--flex-volume-plugin-dir={self.folder}/flex",
+        )
+
+    def install_crds(self) -> None:
+        self.kubectl("apply", "-f", PROJECT / "crds")
+        until(lambda: self.get(f"{GROUP}/nodetopologies") and self.get(f"{GROUP}/cpupolicies"), "the CRDs")
+
+    def text(self, path: str, method: str = "GET", body: object = None, token: str = "") -> str:
+        kind = "application/merge-patch+json" if method == "PATCH" else "application/json"
+        headers = {"Authorization": f"Bearer {token or self.token}", "Content-Type": kind}
+        data = None if body is None else json.dumps(body).encode()
+        try:
+            request = urllib.request.Request(self.url + path, data, headers, method=method)
+            with self._opener.open(request, timeout=60) as response:
+                return str(response.read().decode())
+        except urllib.error.HTTPError as error:
+            raise Refused(f"{method} {path}: {error.code} {error.read().decode()}") from None
+
+    def call(self, method: str, path: str, body: object = None, token: str = "") -> Object:
+        return dict(json.loads(self.text(path, method, body, token)))
+
+    def get(self, path: str) -> Object:
+        return self.call("GET", path)
+
+    def run(self, *command: str | Path, stdin: str | None = None) -> str:
+        result = subprocess.run(command, input=stdin, env=self.env, capture_output=True, text=True)
+        if result.returncode:
+            raise Refused(f"{' '.join(map(str, command))}: {result.stderr.strip()}")
+        return result.stdout
+
+    def kubectl(self, *arguments: str | Path, stdin: str | None = None) -> str:
+        return self.run("kubectl", *arguments, stdin=stdin)
+
+    def helm(self, *arguments: str | Path) -> str:
+        return self.run("helm", *arguments)
+
+
+@contextmanager
+def control_plane(api_server_flags: Sequence[str] = (), crds: bool = True) -> Iterator[ControlPlane]:
+    with TemporaryDirectory(prefix="corepin-") as folder:
+        cluster = ControlPlane(Path(folder))
+        try:
+            cluster.start_etcd()
+            cluster.start_api_server(*api_server_flags)
+            for namespace in ("default", "kube-system"):
+                cluster.make_namespace(namespace)
+            if crds:
+                cluster.install_crds()
+            yield cluster
+        finally:
+            for name in reversed(list(cluster.processes)):
+                cluster.stop(name)

@@ -1,0 +1,1 @@
+"""`corepin run`: the program on each node."""

@@ -1,0 +1,1 @@
+"""Choosing CPUs: pure functions of a topology, what is free and a request."""

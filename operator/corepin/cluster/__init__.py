@@ -1,0 +1,1 @@
+"""The Kubernetes API: watching through kopf, and publishing objects and Events."""

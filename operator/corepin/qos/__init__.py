@@ -1,0 +1,1 @@
+"""Classes, pools, the planner, and the arithmetic of burst and suppression. No I/O and no clock."""

@@ -1,0 +1,1 @@
+"""`corepin extender`: the kube-scheduler extender."""

@@ -1,0 +1,87 @@
+"""A machine's online CPUs and the ways in which they are grouped."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from functools import partial
+
+from corepin.topology import sysfs
+from corepin.topology.core_types import TIERS, CoreType, read_core_types
+from corepin.topology.cpuset import CPUSet
+from corepin.topology.numa import NumaNode, read_nodes
+from corepin.topology.sysfs import DiscoveryError
+
+
+@dataclass(frozen=True)
+class Topology:
+    """Cores, sockets, caches and nodes each divide `cpus`; they may nest in any way."""
+
+    cpus: CPUSet
+    cores: tuple[CPUSet, ...]
+    sockets: tuple[CPUSet, ...]
+    caches: tuple[CPUSet, ...]  # last-level
+    nodes: tuple[NumaNode, ...]  # by id, with those that have no CPUs
+    core_types: tuple[CoreType, ...] = ()  # fastest first; only on a hybrid CPU
+    isolated: CPUSet = field(default_factory=CPUSet)
+
+    @classmethod
+    def discover(cls, root: str | os.PathLike[str] = "/") -> Topology:
+        """Reads the machine whose sysfs is at ROOT/sys. Raises DiscoveryError."""
+        host = os.fspath(root).rstrip("/")
+        folder = f"{host}/{sysfs.CPUS}"
+        if not (online := sysfs.read_cpus(f"{folder}/online")):
+            raise DiscoveryError(f"{root} is not a host's root: {sysfs.CPUS}/online is missing or empty")
+        sockets = _divide(online, partial(_socket, folder, online))
+        return cls(
+            cpus=online,
+            cores=_divide(online, partial(_siblings, folder, "thread")),
+            sockets=sockets,
+            caches=_divide(online, lambda cpu: _last_cache(folder, cpu) or _socket(folder, online, cpu)),
+            nodes=read_nodes(host, online, sockets),
+            core_types=read_core_types(host, online),
+            isolated=sysfs.read_cpus(f"{folder}/isolated") & online,
+        )
+
+    def cpus_of_type(self, core_type: str) -> CPUSet:
+        """The CPUs of a tier or of a type's name. Where all cores are alike, a tier is any CPU."""
+        if core_type in TIERS and not self.core_types:
+            return self.cpus
+        return CPUSet.union(kind.cpus for kind in self.core_types if core_type in (kind.name, kind.tier))
+
+    def nodes_of(self, cpus: CPUSet) -> list[NumaNode]:
+        return [node for node in self.nodes if node.cpus.mask & cpus.mask]
+
+
+def _divide(online: CPUSet, group_of: Callable[[int], CPUSet]) -> tuple[CPUSet, ...]:
+    """Asks only each group's first CPU. Ids can't serve: they repeat, or are all -1."""
+    groups, left = [], online.mask
+    while left:
+        first = left & -left
+        groups.append(CPUSet(group_of(first.bit_length() - 1).mask & left | first))
+        left ^= groups[-1].mask
+    return tuple(groups)
+
+
+def _siblings(folder: str, kind: str, cpu: int) -> CPUSet:
+    path = f"{folder}/cpu{cpu}/topology/{kind}_siblings"
+    return sysfs.read_list_or_mask(f"{path}_list", path)
+
+
+def _socket(folder: str, online: CPUSet, cpu: int) -> CPUSet:
+    return _siblings(folder, "core", cpu) or online  # `core_siblings` names the package
+
+
+def _last_cache(folder: str, cpu: int) -> CPUSet:
+    """This CPU's own highest data cache: its index and level vary, even within one machine."""
+    caches = f"{folder}/cpu{cpu}/cache"
+    levels = [
+        (sysfs.read_number(f"{caches}/{index}/level"), f"{caches}/{index}")
+        for index in sysfs.entries(caches, r"(index\d+)")
+        if sysfs.read(f"{caches}/{index}/type") != "Instruction"
+    ]
+    if not levels:
+        return CPUSet()
+    _, last = max(levels)
+    return sysfs.read_list_or_mask(f"{last}/shared_cpu_list", f"{last}/shared_cpu_map")

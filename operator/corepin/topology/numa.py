@@ -1,0 +1,63 @@
+"""NUMA nodes: their CPUs, memory and distances."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+
+from corepin.topology import sysfs
+from corepin.topology.cpuset import CPUSet
+
+LOCAL_DISTANCE, REMOTE_DISTANCE = 10, 20  # what the kernel assumes where the firmware is silent
+
+
+@dataclass(frozen=True, slots=True)
+class NumaNode:
+    id: int
+    cpus: CPUSet
+    distances: Mapping[int, int]  # by node id
+    memory: int | None = None  # bytes, hugepages included; None where sysfs doesn't say
+    hugepages: Mapping[str, int] = field(default_factory=dict)  # bytes, by a name such as hugepages-2Mi
+
+
+def read_nodes(root: str, online: CPUSet, sockets: tuple[CPUSet, ...]) -> tuple[NumaNode, ...]:
+    """Sorted by id, with each online CPU in exactly one."""
+    folder = f"{root}/{sysfs.NODES}"
+    ids = list(sysfs.read_cpus(f"{folder}/online")) or sorted(map(int, sysfs.entries(folder, r"node(\d+)")))
+    if not ids:
+        memory, hugepages = _memory(f"{root}/proc"), _hugepages(f"{root}/sys/kernel/mm")
+        return (NumaNode(0, online, {0: LOCAL_DISTANCE}, memory, hugepages),)
+    nodes, homeless = [], online
+    for node in ids:
+        path = f"{folder}/node{node}"
+        # Buggy firmware lists a CPU in several nodes; the first keeps it.
+        cpus = sysfs.read_list_or_mask(f"{path}/cpulist", f"{path}/cpumap") & homeless
+        homeless -= cpus
+        nodes.append(NumaNode(node, cpus, _distances(path, node, ids), _memory(path), _hugepages(path)))
+    for socket in sockets:
+        if strays := socket & homeless:
+            home = max(nodes, key=lambda node: (len(node.cpus & socket), bool(node.cpus)))
+            nodes[nodes.index(home)] = replace(home, cpus=home.cpus | strays)
+    return tuple(nodes)
+
+
+def _distances(path: str, node: int, ids: list[int]) -> dict[int, int]:
+    row = re.findall(r"[0-9]+", sysfs.read(f"{path}/distance"))  # by position among the online nodes
+    if len(row) == len(ids):
+        return dict(zip(ids, map(int, row), strict=True))
+    return {other: LOCAL_DISTANCE if other == node else REMOTE_DISTANCE for other in ids}
+
+
+def _memory(folder: str) -> int | None:
+    total = re.search(r"MemTotal:\s*([0-9]+) kB", sysfs.read(f"{folder}/meminfo"))
+    return int(total[1]) * 1024 if total else None
+
+
+def _hugepages(folder: str) -> dict[str, int]:
+    pools = {}
+    for kib in sorted(map(int, sysfs.entries(f"{folder}/hugepages", r"hugepages-(\d+)kB"))):
+        if pages := sysfs.read_number(f"{folder}/hugepages/hugepages-{kib}kB/nr_hugepages"):
+            unit, shift = next(
+                pair for pair in (("Gi", 20), ("Mi", 10), ("Ki", 0)) if kib % 2 ** pair[1] == 0
+            )
+            pools[f"hugepages-{kib >> shift}{unit}"] = pages * kib * 1024
+    return pools

@@ -1,1 +1,22 @@
-"""Choosing CPUs: pure functions of a topology, what is free and a request."""
+"""Chooses CPUs and NUMA nodes. Every function is pure: the same input gives the same answer."""
+
+from corepin.allocator.allocation import allocate, resize, satisfies
+from corepin.allocator.quality import Alignment, alignment
+from corepin.allocator.refusal import AllocationError
+from corepin.allocator.request import CorePolicy, NumaPolicy, Request
+from corepin.allocator.zones import Fit, Zone, least_numa
+
+__all__ = [
+    "Alignment",
+    "AllocationError",
+    "CorePolicy",
+    "Fit",
+    "NumaPolicy",
+    "Request",
+    "Zone",
+    "alignment",
+    "allocate",
+    "least_numa",
+    "resize",
+    "satisfies",
+]

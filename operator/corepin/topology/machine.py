@@ -5,13 +5,16 @@ from __future__ import annotations
 import os
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from functools import partial
+from functools import cached_property, partial
+from typing import Any, TypeVar
 
 from corepin.topology import sysfs
 from corepin.topology.core_types import TIERS, CoreType, read_core_types
 from corepin.topology.cpuset import CPUSet
 from corepin.topology.numa import NumaNode, read_nodes
 from corepin.topology.sysfs import DiscoveryError
+
+T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -52,6 +55,17 @@ class Topology:
 
     def nodes_of(self, cpus: CPUSet) -> list[NumaNode]:
         return [node for node in self.nodes if node.cpus.mask & cpus.mask]
+
+    def derived(self, build: Callable[[Topology], T]) -> T:
+        """`build(self)`, computed once and kept as long as this machine is."""
+        if build not in self._derived:
+            self._derived[build] = build(self)
+        value: T = self._derived[build]
+        return value
+
+    @cached_property
+    def _derived(self) -> dict[object, Any]:
+        return {}
 
 
 def _divide(online: CPUSet, group_of: Callable[[int], CPUSet]) -> tuple[CPUSet, ...]:

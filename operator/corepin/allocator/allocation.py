@@ -1,0 +1,118 @@
+"""Allocating and resizing: the hard demands, the choice of core type, and what to keep of what is held."""
+
+from collections.abc import Iterator
+from itertools import accumulate
+
+from corepin.allocator.cores import Cores, lowest
+from corepin.allocator.distribute import distribute
+from corepin.allocator.layout import Layout, touched
+from corepin.allocator.pack import pack
+from corepin.allocator.pickers import PICKERS, Picker
+from corepin.allocator.refusal import AllocationError
+from corepin.allocator.request import Request
+from corepin.topology import CPUSet, Topology
+
+
+def allocate(topology: Topology, available: CPUSet, request: Request) -> CPUSet:
+    """The best CPUs for the request, or AllocationError. Ignores CPUs that the machine lacks."""
+    cpus = _add(topology.derived(Layout), available.mask & _allowed(topology, request), 0, request)
+    if request.cpus and not cpus:
+        raise AllocationError(topology, available, request)
+    return CPUSet(cpus)
+
+
+def satisfies(topology: Topology, cpus: CPUSet, request: Request) -> bool:
+    """Whether these are the right number of online CPUs and meet the hard demands."""
+    mask = cpus.mask
+    return (
+        mask.bit_count() == request.cpus
+        and mask & _allowed(topology, request) == mask
+        and (request.cores != "whole" or topology.derived(Layout).cores.whole(mask) == mask)
+        and (request.numa != "single" or touched(topology.derived(Layout).nodes, mask) <= 1)
+    )
+
+
+def resize(topology: Topology, available: CPUSet, held: CPUSet, request: Request) -> CPUSet:
+    """`held` if it will do, else a subset or a superset, else a fresh allocation. Raises AllocationError."""
+    if satisfies(topology, held, request):
+        return held
+    layout, allowed = topology.derived(Layout), _allowed(topology, request)
+    kept, free = held.mask & allowed, available.mask & allowed & ~held.mask
+    cpus = kept and (_add(layout, kept, 0, request) or _grow(layout, free, kept, request))
+    return CPUSet(cpus) if cpus else allocate(topology, available | held, request)
+
+
+def _allowed(topology: Topology, request: Request) -> int:
+    return (topology.cpus if request.core_type is None else topology.cpus_of_type(request.core_type)).mask
+
+
+def _grow(layout: Layout, free: int, kept: int, request: Request) -> int:
+    for base in _bases(layout.cores, free, kept, request):
+        if request.numa == "single" and touched(layout.nodes, base) > 1:
+            continue
+        if base.bit_count() > request.cpus:
+            cpus = _add(layout, base, 0, request)
+        else:
+            cpus = _add(layout, free & ~base, base, request)
+        if cpus:
+            return cpus
+    return 0
+
+
+def _bases(cores: Cores, free: int, kept: int, request: Request) -> Iterator[int]:
+    """What to grow from, best first: the kept CPUs with their split cores finished."""
+    siblings = free & cores.around(kept)
+    if request.cores == "spread":
+        yield kept
+    elif request.cores == "pack":
+        for part in cores.parts(siblings):
+            kept |= lowest(part, request.cpus - kept.bit_count())
+        yield kept
+    else:
+        yield (base := cores.whole(kept | siblings))
+        # A core that lost a thread is whole again, but may leave a gap that no free core fills.
+        for core in cores.parts(base)[: cores.widest]:
+            yield (base := base ^ core)
+
+
+def _add(layout: Layout, free: int, held: int, request: Request) -> int:
+    """`held` and as many more of `free` as the request takes, or 0 if there is no way."""
+    if not (count := request.cpus - held.bit_count()):
+        return held
+    picker = PICKERS[request.cores](layout.cores, held)
+    place = _place_on_hybrid if layout.core_types else _place
+    cpus = place(layout, picker, picker.usable(free), count, request)
+    return cpus and cpus | held
+
+
+def _place(layout: Layout, picker: Picker, free: int, count: int, request: Request) -> int:
+    if request.numa == "distribute":
+        return distribute(layout, picker, free, count)
+    return pack(layout, picker, free, count, single=request.numa == "single")
+
+
+def _place_on_hybrid(layout: Layout, picker: Picker, free: int, count: int, request: Request) -> int:
+    """One type if any will do, the container's own before the fastest; else the fastest mix."""
+    for kind in sorted(layout.core_types, key=lambda kind: not kind & picker.held):
+        if cpus := _place(layout, picker, free & kind, count, request):
+            return cpus
+    faster = 0
+    for mix in (*accumulate(layout.core_types[:-1]), free):
+        if faster and (cpus := _place(layout, picker, free & mix, count, request)):
+            if request.cores == "spread":
+                return cpus
+            shares = ((cpus & node, free & mix & node) for node in layout.nodes if cpus & node)
+            return sum(_fastest(layout, picker, share, pool, faster) for share, pool in shares)
+        faster = mix
+    return 0
+
+
+def _fastest(layout: Layout, picker: Picker, share: int, pool: int, faster: int) -> int:
+    """Makes one node's share again from the faster CPUs of its pool, and only the remainder from the rest."""
+    count, fast = share.bit_count(), picker.usable(pool & faster)
+    if picker.usable(share) != share:  # a core that straddles two nodes can't be traded within one
+        return share
+    if fast.bit_count() >= count:
+        return pack(layout, picker, fast, count) or share
+    slow = pack(layout, picker, pool & ~faster, count - fast.bit_count())
+    return fast | slow if slow else share

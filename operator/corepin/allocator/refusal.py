@@ -1,0 +1,63 @@
+"""Why a request doesn't fit."""
+
+from corepin.allocator.layout import Layout
+from corepin.allocator.request import Request
+from corepin.topology import CPUSet, Topology
+
+NODES_SHOWN = 4
+
+
+class AllocationError(Exception):
+    """A refusal is an everyday outcome, so its message is only worked out when someone reads it."""
+
+    def __init__(self, topology: Topology, available: CPUSet, request: Request) -> None:
+        self.topology, self.available, self.request = topology, available, request
+
+    def __str__(self) -> str:
+        return f"cannot allocate {self._asked()}: {self._unmet()} ({self._free()})"
+
+    def __repr__(self) -> str:
+        return f"AllocationError({str(self)!r})"
+
+    def _asked(self) -> str:
+        request = self.request
+        options = {"numa": request.numa, "cores": request.cores, "core-type": request.core_type}
+        chosen = [f"{name}={value}" for name, value in options.items() if value not in ("pack", None)]
+        return _cpus(request.cpus) + (f" with {', '.join(chosen)}" if chosen else "")
+
+    def _unmet(self) -> str:
+        """Applies the demands one by one, and names the first that leaves too little."""
+        topology, request = self.topology, self.request
+        free = self.available & topology.cpus
+        if request.core_type is not None:
+            if not (of_type := topology.cpus_of_type(request.core_type)):
+                names = ", ".join(kind.name for kind in topology.core_types) or "one kind of core"
+                return f"this machine has no {request.core_type} cores, only {names}"
+            if len(free) >= request.cpus > len(free := free & of_type):
+                return f"only {_cpus(len(free))} free on {request.core_type} cores"
+        if len(free) < request.cpus:
+            return f"only {_cpus(len(free))} free"
+        if request.cores == "whole":
+            cores = topology.derived(Layout).cores
+            if len(free := CPUSet(cores.whole(free.mask))) < request.cpus:
+                return f"only {_cpus(len(free))} free in whole cores"
+            if not cores.add_up_to(free.mask, request.cpus):
+                sizes = " or ".join(str(size) for size, number in cores.census(free.mask).items() if number)
+                return f"free whole cores of {sizes} threads don't add up to {request.cpus}"
+        if (most := max(len(free & node.cpus) for node in topology.nodes)) < request.cpus:
+            return f"no single NUMA node has more than {_cpus(most)} that would do"
+        return f"no single NUMA node has free whole cores that add up to {request.cpus}"
+
+    def _free(self) -> str:
+        counts = [(len(node.cpus & self.available), node.id) for node in self.topology.nodes]
+        roomiest = sorted((pair for pair in counts if pair[0]), key=lambda pair: -pair[0])
+        places = [f"{count} on node {node}" for count, node in roomiest[:NODES_SHOWN]]
+        if others := roomiest[NODES_SHOWN:]:
+            places.append(f"{sum(count for count, _ in others)} elsewhere")
+        unknown = self.available - self.topology.cpus
+        note = f"; ignored {_cpus(len(unknown))} offline or not on this machine" if unknown else ""
+        return f"free: {', '.join(places) or 'none'}{note}"
+
+
+def _cpus(count: int) -> str:
+    return "1 CPU" if count == 1 else f"{count} CPUs"

@@ -4,10 +4,11 @@ from bisect import bisect_left
 from collections.abc import Iterator
 from dataclasses import dataclass
 
+from corepin.allocator.distances import Nodes
 from corepin.allocator.layout import Layout
 from corepin.allocator.pack import pack, room
 from corepin.allocator.pickers import Picker, WholePicker
-from corepin.allocator.search import STEPS, Nodes, Search
+from corepin.allocator.search import STEPS, Search
 from corepin.topology import CPUSet
 
 

@@ -5,7 +5,8 @@ from functools import cached_property
 from itertools import accumulate
 
 from corepin.allocator.cores import Cores
-from corepin.allocator.search import Distances, Nodes
+from corepin.allocator.distances import Distances, Nodes
+from corepin.allocator.search import least_cost
 from corepin.topology import CPUSet, Topology
 
 
@@ -19,14 +20,20 @@ class Layout:
         self.caches = [cache.mask for cache in topology.caches]
         self.core_types = [kind.cpus.mask for kind in topology.core_types]
         self.cores = Cores(topology.cores)
-        self.local_distances = [node.distances.get(node.id, 0) for node in self._nodes]
         self.nodes_span_sockets = any(touched(self.sockets, node) > 1 for node in self.nodes)
         self.node_capacity = _capacity(node.cpus for node in self._nodes)
         self.cache_capacity = _capacity(topology.caches)
+        self._least_costs: dict[int, int] = {}
 
     @cached_property
     def distances(self) -> Distances:
         return Distances({node.id: node.distances for node in self._nodes})
+
+    def are_closest(self, nodes: Nodes) -> bool:
+        """Whether no other set of as many nodes is closer."""
+        if (size := len(nodes)) not in self._least_costs:
+            self._least_costs[size] = least_cost(self.distances, size)
+        return self.distances.cost(nodes) <= self._least_costs[size]
 
     def nodes_of(self, cpus: int) -> Nodes:
         return tuple([node for node, members in enumerate(self.nodes) if members & cpus])

@@ -9,9 +9,10 @@ from collections import Counter
 from itertools import combinations, islice
 from math import inf
 
+from corepin.allocator.distances import Nodes
 from corepin.allocator.layout import Layout, around, touched
 from corepin.allocator.pickers import Picker, WholePicker
-from corepin.allocator.search import Nodes, Room, Search
+from corepin.allocator.search import Room, Search
 
 CHOICES = 256  # the most pools that one step hands to the next
 
@@ -36,9 +37,7 @@ def _without_search(layout: Layout, picker: Picker, free: int, count: int) -> li
         pools = [free & around(layout.nodes, picker.held)]
     else:
         pools = [pool for node in layout.nodes if (pool := free & node).bit_count() >= count]
-    if picker.held or isinstance(picker, WholePicker):
-        pools = [pool for pool in pools if picker.flaws(pool, count) < inf]
-    return pools
+    return [pool for pool in pools if picker.serves(pool, count)]
 
 
 def _closest_nodes(layout: Layout, picker: Picker, free: int, count: int) -> list[int]:
@@ -48,7 +47,7 @@ def _closest_nodes(layout: Layout, picker: Picker, free: int, count: int) -> lis
     rooms = {node: room(picker, pools[node], pools[node].bit_count()) for node in roomiest}
 
     def serves(nodes: Nodes) -> bool:
-        return picker.flaws(free & layout.cpus_of(nodes), count) < inf
+        return picker.serves(free & layout.cpus_of(nodes), count)
 
     found = Search(layout.distances, rooms, room(picker, 0, count), required, serves, ties=True).fewest()
     others = {node: pools[node] for node in roomiest if node not in required}
@@ -56,7 +55,7 @@ def _closest_nodes(layout: Layout, picker: Picker, free: int, count: int) -> lis
         pool
         for nodes in found
         for pool in _with_twins(layout, others, nodes, free & layout.cpus_of(nodes), count)
-        if picker.flaws(pool, count) < inf
+        if picker.serves(pool, count)
     )
     return list(islice(variants, CHOICES))
 

@@ -17,6 +17,9 @@ class Picker:
     def usable(self, free: int) -> int:
         return free
 
+    def serves(self, pool: int, count: int) -> bool:
+        return pool.bit_count() >= count
+
     def prime(self, pool: int) -> int:
         """The threads that can be taken without a flaw."""
         return self.cores.whole(pool)
@@ -34,7 +37,7 @@ class Picker:
 
     def serves_as_well(self, part: int, pool: int, count: int) -> bool:
         """Whether giving up the rest of the pool is a fair price for using fewer sockets."""
-        return self.flaws(part, count) < inf
+        return self.serves(part, count)
 
     def take(self, pool: int, count: int) -> int:
         whole = self.cores.whole(pool)
@@ -63,6 +66,9 @@ class Picker:
 class WholePicker(Picker):
     def usable(self, free: int) -> int:
         return self.cores.whole(free)
+
+    def serves(self, pool: int, count: int) -> bool:
+        return self.cores.add_up_to(pool, count)
 
     def flaws(self, pool: int, count: int) -> float:
         return 0 if self.cores.add_up_to(pool, count) else inf

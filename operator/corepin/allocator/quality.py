@@ -26,5 +26,5 @@ def alignment(topology: Topology, cpus: CPUSet) -> Alignment:
         caches=touched(layout.caches, mask),
         fewest_caches=bisect_left(layout.cache_capacity, count),
         split_cores=layout.cores.one_each(mask ^ layout.cores.whole(mask)).bit_count(),
-        optimal_distance=layout.distances.is_optimal(nodes),
+        optimal_distance=layout.are_closest(nodes),
     )

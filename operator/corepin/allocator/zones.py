@@ -3,7 +3,8 @@
 from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
-from corepin.allocator.search import UNKNOWN_DISTANCE, Distances, Room, Search
+from corepin.allocator.distances import UNKNOWN_DISTANCE, Distances
+from corepin.allocator.search import Room, Search, least_cost
 
 
 class Zone(NamedTuple):
@@ -34,7 +35,9 @@ def least_numa(zones: Iterable[Zone], request: Mapping[str, int]) -> Fit | None:
     distances = Distances({zone.id: zone.costs for zone in ordered})
     if not (found := Search(distances, rooms, need).fewest()):
         return None
-    return Fit(tuple(ordered[node].id for node in found[0]), distances.is_optimal(found[0]))
+    nodes = found[0]
+    optimal = distances.cost(nodes) <= least_cost(distances, len(nodes))
+    return Fit(tuple(ordered[node].id for node in nodes), optimal)
 
 
 def _one_zone(zones: list[Zone], rooms: Mapping[int, Room], need: Room) -> Fit | None:

@@ -1,0 +1,1 @@
+"""Two real nodes for tests and benchmarks: containerd on this machine, and a kubelet in qemu."""

@@ -1,0 +1,117 @@
+"""containerd and runc in namespaces of their own: all that they start ends with them."""
+
+import os
+import signal
+import socket
+import struct
+import subprocess
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from dev.node import cri, debian, images
+from dev.node.cgroups import ROOT, Cgroups
+from dev.node.commands import run
+from dev.node.cri_pb2 import Empty
+from dev.waiting import until
+
+CONFIG = """\
+version = 2
+grpc.address = "{folder}/containerd.sock"
+disabled_plugins = ["io.containerd.internal.v1.opt"]
+[plugins."io.containerd.grpc.v1.cri"]
+sandbox_image = "{pause}"
+cni.conf_dir = "/run/cni"
+disable_apparmor = true
+disable_hugetlb_controller = true
+# Root in a sandbox may lack the capability to lower it.
+restrict_oom_score_adj = true
+[plugins."io.containerd.nri.v1.nri"]
+disable = {nri_off}
+socket_path = "{folder}/run/nri/nri.sock"
+plugin_path = "/run/no-plugins"
+# A stalled test machine must not look like a stalled plugin.
+plugin_request_timeout = "30s"
+plugin_registration_timeout = "30s"
+"""
+# The namespaces' first process. It starts containerd again after a clean stop, so that containers live on.
+INIT = f"""\
+folder=$1; shift
+for private in /run /var/lib /var/log {ROOT}; do mount -t tmpfs private $private; done
+for options; do mount --mkdir -t cgroup -o $options cgroup {ROOT}/${{options#name=}}; done
+ip link set lo up
+while containerd --config $folder/containerd.toml; do :; done
+"""
+
+
+class Containerd:
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+        self.socket = folder / "containerd.sock"
+        self.nri_socket = folder / "run/nri/nri.sock"
+
+    def configure(self, nri: bool) -> None:
+        config = CONFIG.format(folder=self.folder, pause=images.PAUSE, nri_off=str(not nri).lower())
+        (self.folder / "containerd.toml").write_text(config)
+
+    def pid(self) -> int:
+        with socket.socket(socket.AF_UNIX) as peer:
+            peer.connect(str(self.socket))
+            return int(struct.unpack("3i", peer.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, 12))[0])
+
+    def wait(self) -> None:
+        # The first field of this response is a version, which reads as an id.
+        until(lambda: cri.call(self.socket, "Version", Empty()), "containerd")
+
+    def restart(self, nri: bool = True) -> None:
+        self.configure(nri)
+        before = self.pid()
+        os.kill(before, signal.SIGTERM)
+        until(lambda: self.pid() != before, "a new containerd")
+        self.wait()
+
+    def load(self, archive: Path) -> None:
+        ctr = debian.node_tree() / "usr/bin/ctr"
+        run(ctr, "--address", self.socket, "--namespace=k8s.io", "images", "import", archive)
+
+    def run(self, script: str) -> str:
+        return run("nsenter", f"--target={self.pid()}", "--mount", "--pid", "sh", "-c", script)
+
+
+@contextmanager
+def containerd(folder: Path, cgroups: Cgroups) -> Iterator[Containerd]:
+    runtime = Containerd(folder)
+    runtime.configure(nri=True)
+    # Not the guest's runc, which needs a newer C library than this machine may have.
+    (folder / "bin").mkdir()
+    for program in ("containerd", "containerd-shim-runc-v2"):
+        (folder / "bin" / program).symlink_to(debian.node_tree() / "usr/bin" / program)
+    # The cgroups that a process is in become the roots of its new cgroup namespace.
+    join = "".join(f"echo $$ >{top}/cgroup.procs; " for top in cgroups.branches.values())
+    private = "--mount --pid --net --ipc --uts --cgroup --mount-proc --fork --kill-child"
+    with (folder / "containerd.log").open("w") as log:
+        process = subprocess.Popen(
+            [
+                "sh",
+                "-ec",
+                f'{join}exec unshare {private} "$@"',
+                "-",
+                "sh",
+                "-ec",
+                INIT,
+                "-",
+                folder,
+                *cgroups.branches,
+            ],
+            env={"PATH": f"{folder}/bin:{os.environ['PATH']}"},
+            stdout=log,
+            stderr=log,
+        )
+    try:
+        runtime.wait()
+        runtime.load(images.pause())
+        runtime.load(images.busybox())
+        yield runtime
+    finally:
+        process.kill()
+        process.wait()

@@ -1,0 +1,137 @@
+"""A node in qemu: a real kubelet, containerd, systemd and cgroup v2, with corepin installed by Helm."""
+
+import json
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from dev import PROJECT
+from dev.control_plane import SERVICE_ADDRESS, ControlPlane, Object, control_plane
+from dev.node import images
+from dev.node.node import PODS, Bandwidth, Node
+from dev.node.qemu import Guest
+
+NAMESPACE = "corepin"
+CONTAINERD_CONFIG = """\
+version = 2
+[plugins."io.containerd.grpc.v1.cri"]
+sandbox_image = "{pause}"
+disable_apparmor = true
+cni.bin_dir = "/usr/lib/cni"
+[plugins."io.containerd.grpc.v1.cri".containerd.runtimes.runc]
+runtime_type = "io.containerd.runc.v2"
+options.SystemdCgroup = {systemd}
+[plugins."io.containerd.nri.v1.nri"]
+disable = {nri_off}
+# Emulation is some twenty times slower than the machines that the defaults are meant for.
+plugin_request_timeout = "60s"
+plugin_registration_timeout = "60s"
+"""
+KUBELET_CONFIG = {
+    "apiVersion": "kubelet.config.k8s.io/v1beta1",
+    "kind": "KubeletConfiguration",
+    "containerRuntimeEndpoint": "unix:///run/containerd/containerd.sock",
+    "enableServer": False,
+    "makeIPTablesUtilChains": False,
+    "resolvConf": "",
+    # Measuring disks is slow under emulation.
+    "localStorageCapacityIsolation": False,
+    # A crashed container is started again within seconds.
+    "featureGates": {"KubeletCrashLoopBackOffMax": True},
+    "crashLoopBackOff": {"maxContainerRestartPeriod": "2s"},
+}
+
+
+class EmulatedNode(Node):
+    patience, poll = 300, 0.5
+
+    def __init__(self, cluster: ControlPlane) -> None:
+        super().__init__(cluster, "guest")
+        self.guest = Guest(cluster)
+        self.cgroup_driver = "systemd"
+
+    def run(self, script: str) -> str:
+        return self.guest.run(script)
+
+    def restart_containerd(self, nri: bool = True) -> None:
+        systemd = self.cgroup_driver == "systemd"
+        config = CONTAINERD_CONFIG.format(
+            pause=images.PAUSE, systemd=json.dumps(systemd), nri_off=json.dumps(not nri)
+        )
+        self.guest.write("/etc/containerd/config.toml", config)
+        self.run("systemctl reset-failed containerd; systemctl restart containerd")
+
+    def restart_kubelet(self, **settings: object) -> None:
+        config = KUBELET_CONFIG | {"cgroupDriver": self.cgroup_driver} | settings
+        self.guest.write("/etc/kubelet.json", json.dumps(config))
+        self.run("systemctl restart kubelet")
+
+    def install(self, **values: object) -> None:
+        """Installs or upgrades the chart, and waits for its agent."""
+        repository, tag = images.COREPIN.split(":")
+        image = {"repository": repository, "tag": tag, "pullPolicy": "Never"}
+        file = self.cluster.folder / "values.json"
+        file.write_text(json.dumps({"image": image, **values}))
+        self._helm(
+            "upgrade",
+            "--install",
+            "corepin",
+            str(PROJECT / "charts/corepin"),
+            f"--values={file}",
+            "--create-namespace",
+        )
+
+    def uninstall(self) -> None:
+        self._helm("uninstall", "corepin")
+
+    def _helm(self, *arguments: str) -> None:
+        self.cluster.helm(*arguments, f"--namespace={NAMESPACE}", "--wait", f"--timeout={self.patience}s")
+
+    def agent(self) -> Object:
+        """The status of the agent's container."""
+        pods = self.cluster.get(f"/api/v1/namespaces/{NAMESPACE}/pods")["items"]
+        agents = [pod for pod in pods if pod["metadata"]["ownerReferences"][0]["kind"] == "DaemonSet"]
+        return dict(agents[0]["status"]["containerStatuses"][0])
+
+    def start(self, *pods: Object) -> None:
+        names = [self.submit(pod)["metadata"]["name"] for pod in pods]
+        for name in names:
+            self.wait_until_running(name)
+
+    def wait_until_running(self, name: str) -> None:
+        self.until(lambda: self.pod(name)["status"]["phase"] == "Running", f"{name} to run")
+
+    def delete(self, *names: str) -> None:
+        for name in names:
+            self.cluster.call("DELETE", f"{PODS}/{name}")
+        self.until(lambda: set(names).isdisjoint(self.pod_names()), f"{', '.join(names)} to end")
+
+    def resize(self, name: str, resources: Object) -> None:
+        self.request_resize(name, resources)
+        self.until(lambda: self.container_status(name)["resources"] == resources, f"the resize of {name}")
+
+    def cgroup(self, name: str) -> str:
+        return self.run(f"find /sys/fs/cgroup/kubepods* -type d -name '*{self.container_id(name)}*'").strip()
+
+    def bandwidth(self, name: str, of_pod: bool = False) -> Bandwidth:
+        cgroup = f"{self.cgroup(name)}/{'..' if of_pod else '.'}"
+        quota, _, burst = self.run(f"cat {cgroup}/cpu.max {cgroup}/cpu.max.burst").split()
+        return Bandwidth(None if quota == "max" else int(quota), int(burst))
+
+
+@contextmanager
+def emulated_node() -> Iterator[EmulatedNode]:
+    """In a cluster of its own, with nothing installed."""
+    with control_plane(crds=False) as cluster:
+        cluster.start_controller_manager()
+        cluster.spawn(
+            *("kube-scheduler", "kube-scheduler", f"--kubeconfig={cluster.kubeconfig}"),
+            *("--secure-port=0", "--leader-elect=false"),
+        )
+        node = EmulatedNode(cluster)
+        node.guest.boot()
+        kubeconfig = cluster.write_kubeconfig("kubelet", cluster.token, f"https://{SERVICE_ADDRESS}")
+        node.guest.write("/etc/kubelet.kubeconfig", kubeconfig.read_text())
+        node.restart_containerd()
+        node.restart_kubelet()
+        node.until(lambda: cluster.get(f"/api/v1/nodes/{node.name}"), "the kubelet to register")
+        yield node

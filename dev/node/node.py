@@ -1,0 +1,113 @@
+"""What a test can do to either kind of node, and see on it."""
+
+import json
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from typing import NamedTuple
+
+from corepin.topology.cpuset import CPUSet
+from dev.control_plane import GROUP, ControlPlane, Object
+from dev.node.affinity import SURVEY, Affinity, by_container
+from dev.waiting import T, until
+
+PODS = "/api/v1/namespaces/default/pods"
+
+
+class Bandwidth(NamedTuple):
+    """In microseconds of each period."""
+
+    quota: int | None
+    burst: int = 0
+
+
+class Node(ABC):
+    patience: float  # seconds until a wait fails
+    poll: float
+
+    def __init__(self, cluster: ControlPlane, name: str) -> None:
+        self.cluster, self.name = cluster, name
+
+    @abstractmethod
+    def run(self, script: str) -> str:
+        """Runs a shell script where the container runtime runs."""
+
+    @abstractmethod
+    def start(self, *pods: Object) -> None:
+        """Returns once all their containers run."""
+
+    @abstractmethod
+    def delete(self, *names: str) -> None:
+        """Returns once these pods are gone."""
+
+    @abstractmethod
+    def resize(self, name: str, resources: Object) -> None:
+        """Returns once the container `main` has these resources."""
+
+    @abstractmethod
+    def bandwidth(self, name: str, of_pod: bool = False) -> Bandwidth:
+        """What the cgroup of the container `main` says, or that of its pod."""
+
+    def until(self, condition: Callable[[], T | None], what: str = "") -> T:
+        return until(condition, what, self.patience, self.poll)
+
+    def submit(self, pod: Object) -> Object:
+        return self.cluster.call("POST", PODS, pod | {"spec": pod["spec"] | {"nodeName": self.name}})
+
+    def pod(self, name: str) -> Object:
+        return self.cluster.get(f"{PODS}/{name}")
+
+    def pod_names(self) -> list[str]:
+        pods = self.cluster.get(f"{PODS}?fieldSelector=spec.nodeName={self.name}")["items"]
+        return [pod["metadata"]["name"] for pod in pods]
+
+    def request_resize(self, name: str, resources: Object) -> None:
+        patch = json.dumps({"spec": {"containers": [{"name": "main", "resources": resources}]}})
+        self.cluster.kubectl("patch", "pod", name, "--subresource=resize", "--patch", patch)
+
+    def container_status(self, name: str, container: str = "main") -> Object:
+        status = self.pod(name)["status"]
+        statuses = status.get("initContainerStatuses", []) + status["containerStatuses"]
+        return dict({each["name"]: each for each in statuses}[container])
+
+    def container_id(self, name: str, container: str = "main") -> str:
+        return str(self.container_status(name, container)["containerID"]).removeprefix("containerd://")
+
+    def log(self, name: str, container: str = "main") -> str:
+        """Of the container's latest run."""
+        folder = f"/var/log/pods/default_{name}_{self.pod(name)['metadata']['uid']}/{container}"
+        lines = self.run(f"cd {folder} && cat $(ls -v | tail -n 1)").splitlines()
+        return "".join(f"{line.split(' ', 3)[3]}\n" for line in lines)
+
+    def first_output(self, name: str, container: str = "main") -> str:
+        """What the container's first instruction printed."""
+
+        def finished() -> str:
+            output, reported, _ = self.log(name, container).partition("reported\n")
+            return output if reported else ""
+
+        return self.until(finished, f"the log of {name}")
+
+    def at_start(self, name: str, container: str = "main") -> Affinity:
+        return Affinity.parse(self.first_output(name, container))
+
+    def affinities(self) -> dict[str, Affinity]:
+        """By id, of every container there is: pause containers and the agent's too."""
+        return by_container(self.run(SURVEY))
+
+    def cpus(self, name: str, container: str = "main") -> CPUSet:
+        return self.affinities()[self.container_id(name, container)].cpus
+
+    def set_policy(self, **spec: object) -> None:
+        policy = {"apiVersion": "corepin.dev/v1alpha1", "kind": "CPUPolicy", "metadata": {"name": "tests"}}
+        self.cluster.kubectl("apply", "-f", "-", stdin=json.dumps(policy | {"spec": {"priority": 1, **spec}}))
+
+    def published(self) -> Object:
+        return dict(self.cluster.get(f"{GROUP}/nodetopologies/{self.name}")["status"])
+
+    def assignments(self) -> dict[str, CPUSet]:
+        """As published, by pod/container."""
+        held = self.published().get("assignments", [])
+        return {f"{each['pod']}/{each['container']}": CPUSet.parse(each["cpus"]) for each in held}
+
+    def enforcing(self) -> Object:
+        return dict({each["type"]: each for each in self.published()["conditions"]}["Enforcing"])

@@ -1,0 +1,59 @@
+"""Manifests of busybox pods whose first instruction logs where they may run."""
+
+from dev.control_plane import Object
+from dev.node.images import BUSYBOX
+
+REPORT = "grep _allowed_list /proc/self/status"
+IDLE = "trap exit TERM; sleep inf & wait"
+BUSY = "trap exit TERM; while :; do :; done"
+
+
+def guaranteed(cpu: int | str) -> Object:
+    amounts = {"cpu": str(cpu), "memory": "64Mi"}
+    return {"requests": amounts, "limits": amounts}
+
+
+def burstable(request: int | str = "10m", limit: int | str = "") -> Object:
+    return {"requests": {"cpu": str(request)}, "limits": {"cpu": str(limit)} if limit else {}}
+
+
+def container(
+    name: str, resources: Object | None = None, *, first: str = REPORT, then: str = IDLE, **fields: object
+) -> Object:
+    return {
+        "name": name,
+        "image": BUSYBOX,
+        "imagePullPolicy": "Never",
+        "command": ["sh", "-c", f"{first}; echo reported; {then}"],
+        "resources": resources or {},
+        **fields,
+    }
+
+
+def pod(
+    name: str,
+    needs: Object | None = None,
+    *,
+    then: str = IDLE,
+    qos_class: str = "",
+    asks: dict[str, str] | None = None,
+    **spec: object,
+) -> Object:
+    """With one container, `main`, unless `containers` is given. `asks` are corepin's annotations."""
+    return {
+        "apiVersion": "v1",
+        "kind": "Pod",
+        "metadata": {
+            "name": name,
+            "labels": {"corepin.dev/qos-class": qos_class} if qos_class else {},
+            "annotations": {f"corepin.dev/{key}": value for key, value in (asks or {}).items()},
+        },
+        "spec": {
+            "containers": [container("main", needs, then=then)],
+            "terminationGracePeriodSeconds": 1,
+            # Both save seconds for each pod under emulation.
+            "hostNetwork": True,
+            "automountServiceAccountToken": False,
+            **spec,
+        },
+    }

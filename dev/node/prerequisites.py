@@ -1,0 +1,36 @@
+"""What this machine must have. As a program, it says what is missing or, with --packages, lists them all."""
+
+import os
+import shutil
+import sys
+from pathlib import Path
+
+KEYRING = Path("/usr/share/keyrings/debian-archive-keyring.gpg")
+# Each Debian package, with a program or a file that shows it is installed.
+PACKAGES = {
+    "buildah": "buildah",
+    "debian-archive-keyring": str(KEYRING),
+    "e2fsprogs": "mke2fs",
+    "iproute2": "ip",
+    "mmdebstrap": "mmdebstrap",
+    "openssh-client": "ssh",
+    "qemu-system-x86": "qemu-system-x86_64",
+    "runc": "runc",
+    "socat": "socat",
+}
+
+
+def lacking() -> str:
+    """What stands in the way of running a node here, or nothing."""
+    missing = [name for name, sign in PACKAGES.items() if not shutil.which(sign, os.F_OK)]
+    needs = ["root"] if os.geteuid() else []
+    if missing:
+        needs.append(f"Debian packages: apt-get install {' '.join(missing)}")
+    return f"needs {' and '.join(needs)}" if needs else ""
+
+
+if __name__ == "__main__":
+    if sys.argv[1:] == ["--packages"]:
+        print(*PACKAGES)
+    elif reason := lacking():
+        sys.exit(f"A real node {reason}")

@@ -63,6 +63,7 @@ def without(topology: Topology, offline: CPUSet) -> Topology:
         nodes=tuple(replace(node, cpus=node.cpus - offline) for node in topology.nodes),
         core_types=types if len(types) > 1 else (),
         isolated=topology.isolated - offline,
+        offline=topology.offline | topology.cpus & offline,
     )
 
 
@@ -97,4 +98,5 @@ def write_sysfs(root: Path, topology: Topology) -> None:
             write(folder / f"hugepages/hugepages-{kib}kB/nr_hugepages", size // 1024 // kib)
     write(nodes / "online", CPUSet.of(node.id for node in topology.nodes))
     write(cpus / "isolated", topology.isolated)
+    write(cpus / "present", topology.cpus | topology.offline)
     write(cpus / "online", topology.cpus)

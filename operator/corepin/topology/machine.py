@@ -28,6 +28,7 @@ class Topology:
     nodes: tuple[NumaNode, ...]  # by id, with those that have no CPUs
     core_types: tuple[CoreType, ...] = ()  # fastest first; only on a hybrid CPU
     isolated: CPUSet = field(default_factory=CPUSet)
+    offline: CPUSet = field(default_factory=CPUSet)  # present, and not among `cpus`
 
     @classmethod
     def discover(cls, root: str | os.PathLike[str] = "/") -> Topology:
@@ -45,6 +46,7 @@ class Topology:
             nodes=read_nodes(host, online, sockets),
             core_types=read_core_types(host, online),
             isolated=sysfs.read_cpus(f"{folder}/isolated") & online,
+            offline=sysfs.read_cpus(f"{folder}/present") - online,
         )
 
     def cpus_of_type(self, core_type: str) -> CPUSet:

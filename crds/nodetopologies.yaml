@@ -1,0 +1,377 @@
+# Generated from operator/corepin/api by `make generate`.
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: nodetopologies.corepin.dev
+spec:
+  group: corepin.dev
+  scope: Cluster
+  names:
+    kind: NodeTopology
+    plural: nodetopologies
+    shortNames:
+    - ntopo
+  versions:
+  - name: v1alpha1
+    served: true
+    storage: true
+    subresources:
+      status: {}
+    additionalPrinterColumns:
+    - name: CPUs
+      type: string
+      jsonPath: .status.summary.cpus
+    - name: Sockets
+      type: string
+      jsonPath: .status.summary.sockets
+    - name: Zones
+      type: string
+      jsonPath: .status.summary.zones
+    - name: Core-Types
+      type: string
+      jsonPath: .status.summary.coreTypes
+    - name: Free
+      type: string
+      jsonPath: .status.summary.free
+    - name: Pinned
+      type: string
+      jsonPath: .status.summary.pinned
+    - name: Enforcement
+      type: string
+      jsonPath: .status.enforcement
+    - name: Ready
+      type: string
+      jsonPath: .status.conditions[?(@.type=="Ready")].status
+    - name: Age
+      type: date
+      jsonPath: .metadata.creationTimestamp
+    - name: Reserved
+      type: string
+      jsonPath: .status.pools.reserved
+      priority: 1
+    - name: Shared
+      type: string
+      jsonPath: .status.pools.shared
+      priority: 1
+    - name: Best-Effort
+      type: string
+      jsonPath: .status.pools.bestEffort
+      priority: 1
+    - name: Policy
+      type: string
+      jsonPath: .status.policy.name
+      priority: 1
+    - name: Degraded
+      type: string
+      jsonPath: .status.conditions[?(@.type=="Degraded")].status
+      priority: 1
+    schema:
+      openAPIV3Schema:
+        type: object
+        description: A node's CPU topology and who holds which CPU. Named after its Node, which owns it.
+        properties:
+          status:
+            description: The node's CPUs and who holds them. CPU sets are kernel cpulists.
+            properties:
+              cpus:
+                description: Online CPUs.
+                type: string
+              offline:
+                description: CPUs that are present and offline.
+                type: string
+              isolated:
+                description: CPUs named by the kernel's isolcpus.
+                type: string
+              sockets:
+                description: The CPUs of each socket.
+                items:
+                  type: string
+                type: array
+              caches:
+                description: The CPUs of each last-level cache.
+                items:
+                  type: string
+                type: array
+              cores:
+                description: The threads of each core.
+                items:
+                  type: string
+                type: array
+              coreTypes:
+                description: On a hybrid CPU, fastest first.
+                items:
+                  properties:
+                    name:
+                      description: From sysfs (core, atom, lowpower), or by capacity (big, mid, little).
+                      type: string
+                    cpus:
+                      description: Its online CPUs.
+                      type: string
+                    tier:
+                      description: What the core-type annotation may call it, besides its name.
+                      enum:
+                      - performance
+                      - efficiency
+                      type: string
+                  required:
+                  - name
+                  - cpus
+                  - tier
+                  type: object
+                type: array
+              attributes:
+                description: The core types, under the names that Node Feature Discovery uses.
+                items:
+                  properties:
+                    name:
+                      description: cpu_NAME for each core type.
+                      type: string
+                    value:
+                      description: Its CPUs.
+                      type: string
+                  required:
+                  - name
+                  - value
+                  type: object
+                type: array
+              zones:
+                description: Every NUMA node, by id. Each CPU is in exactly one.
+                items:
+                  properties:
+                    name:
+                      description: node-ID.
+                      type: string
+                    id:
+                      description: The kernel's id of the NUMA node.
+                      type: integer
+                    cpus:
+                      description: Its online CPUs.
+                      type: string
+                    costs:
+                      description: Distances to every zone.
+                      items:
+                        properties:
+                          name:
+                            description: The other zone.
+                            type: string
+                          value:
+                            description: The firmware's distance to it; 10 is local.
+                            type: integer
+                        required:
+                        - name
+                        - value
+                        type: object
+                      type: array
+                    resources:
+                      description: What it has and what is left.
+                      items:
+                        properties:
+                          name:
+                            description: cpu, memory, hugepages-SIZE, a device, or corepin.dev/cpu-TYPE.
+                            type: string
+                          capacity:
+                            description: All that the zone has.
+                            type: string
+                          allocatable:
+                            description: The capacity less reserved CPUs, or less the memory set aside as hugepages.
+                            type: string
+                          available:
+                            description: The allocatable less what pinned containers hold, or less the devices in
+                              use.
+                            type: string
+                        required:
+                        - name
+                        - capacity
+                        - allocatable
+                        - available
+                        type: object
+                      type: array
+                  required:
+                  - name
+                  - id
+                  type: object
+                type: array
+              pools:
+                properties:
+                  reserved:
+                    description: Never given to one container.
+                    type: string
+                  shared:
+                    description: Where LS containers run.
+                    type: string
+                  bestEffort:
+                    description: Where BE containers run.
+                    type: string
+                type: object
+                description: The CPUs that no container holds.
+              assignments:
+                description: Containers that hold CPUs of their own. Beside the kubelet's static policy, those that
+                  it pinned.
+                items:
+                  properties:
+                    namespace:
+                      description: The pod's namespace.
+                      type: string
+                    pod:
+                      description: The pod's name.
+                      type: string
+                    uid:
+                      description: The UID by which the runtime knows the pod.
+                      type: string
+                    container:
+                      description: The container's name.
+                      type: string
+                    qosClass:
+                      description: LSE or LSR.
+                      enum:
+                      - LSE
+                      - LSR
+                      - LS
+                      - BE
+                      - SYSTEM
+                      type: string
+                    cpus:
+                      description: Its CPUs. Those that an init container uses first are listed under that one until
+                        it has finished.
+                      type: string
+                    memoryZones:
+                      type: string
+                      description: The zones that its memory is bound to, if it is.
+                  required:
+                  - namespace
+                  - pod
+                  - container
+                  - qosClass
+                  - cpus
+                  type: object
+                type: array
+              waiting:
+                description: Containers whose demand doesn't fit, oldest first.
+                items:
+                  properties:
+                    namespace:
+                      description: The pod's namespace.
+                      type: string
+                    pod:
+                      description: The pod's name.
+                      type: string
+                    uid:
+                      description: The UID by which the runtime knows the pod.
+                      type: string
+                    container:
+                      description: The container's name.
+                      type: string
+                    reason:
+                      description: What was asked, what is free, and which demand can't be met.
+                      type: string
+                    refused:
+                      description: It is kept from starting. Otherwise it runs in a pool meanwhile.
+                      type: boolean
+                  required:
+                  - namespace
+                  - pod
+                  - container
+                  - reason
+                  type: object
+                type: array
+              enforcement:
+                description: How containers are placed now.
+                enum:
+                - nri
+                - cgroup
+                - none
+                type: string
+              policy:
+                properties:
+                  name:
+                    description: The CPUPolicy's name. Empty for the agent's fallback.
+                    type: string
+                  spec:
+                    description: Its settings, as in a CPUPolicy.
+                    type: object
+                    x-kubernetes-preserve-unknown-fields: true
+                type: object
+                description: The policy in force.
+              sharePool:
+                enum:
+                - unknown
+                - idle
+                - cooling
+                - overloaded
+                type: string
+                description: How busy the shared CPUs are, while burst is enabled. Quotas are raised only while
+                  they are idle.
+              cgroupVersion:
+                type: integer
+                description: 1 or 2.
+              summary:
+                properties:
+                  cpus:
+                    description: Online CPUs.
+                    type: integer
+                  sockets:
+                    description: Sockets.
+                    type: integer
+                  zones:
+                    description: NUMA zones.
+                    type: integer
+                  coreTypes:
+                    description: Each core type with its count of CPUs.
+                    type: string
+                  free:
+                    description: CPUs that could still be given to one container.
+                    type: integer
+                  pinned:
+                    description: CPUs that containers hold.
+                    type: integer
+                type: object
+                description: The columns of `kubectl get`.
+              conditions:
+                description: Ready, Enforcing and Degraded.
+                items:
+                  properties:
+                    type:
+                      description: 'Ready: the status is current. Enforcing: containers are placed. Degraded: something
+                        needs mending.'
+                      enum:
+                      - Ready
+                      - Enforcing
+                      - Degraded
+                      type: string
+                    status:
+                      description: Whether it holds.
+                      enum:
+                      - 'True'
+                      - 'False'
+                      type: string
+                    reason:
+                      description: The cause, in one word.
+                      type: string
+                    message:
+                      description: The cause and the remedy.
+                      type: string
+                    lastTransitionTime:
+                      format: date-time
+                      type: string
+                      description: When the status last changed.
+                  required:
+                  - type
+                  - status
+                  - reason
+                  - message
+                  type: object
+                type: array
+                x-kubernetes-list-map-keys:
+                - type
+                x-kubernetes-list-type: map
+              agentPod:
+                type: string
+                description: 'NAMESPACE/NAME of the agent. There is no heartbeat: the status is stale while that
+                  Pod is not Ready.'
+            required:
+            - cpus
+            - sockets
+            - caches
+            - cores
+            - zones
+            type: object

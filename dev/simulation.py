@@ -1,0 +1,222 @@
+"""A node made of plain files, with the real agent on it. This plays the kubelet's and the runtime's part."""
+
+import json
+import secrets
+import shutil
+import signal
+import subprocess
+import sys
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from corepin.api.base import API_VERSION, Object
+from corepin.api.manifest import read_pod
+from corepin.api.pod import Pod
+from corepin.topology import CPUSet, Topology
+from dev.control_plane import GROUP, ControlPlane
+from dev.machines import without, write, write_sysfs
+from dev.waiting import until
+
+PAUSE = "pause"
+
+
+@dataclass
+class SimulatedPod:
+    model: Pod
+    cgroup: str  # relative to a hierarchy's root
+    ids: dict[str, str] = field(default_factory=dict)  # of its running containers, by name
+    statuses: dict[str, Object] = field(default_factory=dict)
+
+    @property
+    def url(self) -> str:
+        return f"/api/v1/namespaces/{self.model.namespace}/pods/{self.model.name}"
+
+
+@dataclass
+class SimulatedNode:
+    cluster: ControlPlane
+    name: str
+    topology: Topology
+    cgroup_version: int = 2
+    driver: str = "systemd"
+    runtime: str = "containerd"  # or cri-o
+    cpu_manager: str = "none"
+    quotas: bool = True
+    pods: dict[str, SimulatedPod] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        self.root = self.cluster.folder / self.name
+        self.online = self.topology.cpus
+        write_sysfs(self.root, self.topology)
+        write(self.root / "var/lib/kubelet/cpu_manager_state", json.dumps({"policyName": self.cpu_manager}))
+        for cgroup in ("", *(self._parent(qos) for qos in ("Guaranteed", "Burstable", "BestEffort"))):
+            self.make_cgroup(cgroup)
+        self.register()
+
+    def register(self) -> None:
+        room = {"cpu": str(len(self.online)), "memory": "4Ti", "pods": "2000"}
+        status = {"capacity": room, "allocatable": room, "conditions": [{"type": "Ready", "status": "True"}]}
+        metadata = {"name": self.name, "labels": {"kubernetes.io/hostname": self.name}}
+        self.cluster.call("POST", "/api/v1/nodes", {"metadata": metadata, "status": status})
+
+    # The agent
+
+    def start(self, *flags: str, **env: str) -> subprocess.Popen[bytes]:
+        """Flags given here win over the usual ones."""
+        usual = ["--node-name", self.name, "--host-root", str(self.root), "--metrics-port", "0"]
+        return self.cluster.spawn(self.name, sys.executable, "-m", "corepin", "run", *usual, *flags, **env)
+
+    def kill(self, how: signal.Signals = signal.SIGKILL) -> None:
+        self.cluster.stop(self.name, how)
+
+    def set_policy(self, **spec: object) -> None:
+        """A CPUPolicy for this node alone."""
+        selector = {"matchLabels": {"kubernetes.io/hostname": self.name}}
+        policy = {"apiVersion": API_VERSION, "kind": "CPUPolicy", "metadata": {"name": self.name}}
+        self.cluster.kubectl(
+            "apply", "-f-", stdin=json.dumps(policy | {"spec": {"nodeSelector": selector, **spec}})
+        )
+
+    def status(self) -> Object:
+        return dict(self.cluster.get(f"{GROUP}/nodetopologies/{self.name}")["status"])
+
+    def condition(self, kind: str) -> Object:
+        return dict({each["type"]: each for each in self.status()["conditions"]}[kind])
+
+    def wait_until_enforcing(self) -> None:
+        until(lambda: self.condition("Enforcing")["status"] == "True", f"the agent on {self.name}")
+
+    def held(self) -> dict[str, CPUSet]:
+        """The published assignments, by POD/CONTAINER."""
+        return {f"{a['pod']}/{a['container']}": CPUSet.parse(a["cpus"]) for a in self.status()["assignments"]}
+
+    # The kubelet
+
+    def run(self, manifest: Object) -> None:
+        """Binds the pod, and starts it as far as its first plain init container, or else wholly."""
+        self.admit(self.bind(manifest))
+        self.advance(manifest["metadata"]["name"])
+
+    def bind(self, manifest: Object) -> Object:
+        path = f"/api/v1/namespaces/{manifest['metadata'].get('namespace', 'default')}/pods"
+        return self.cluster.call(
+            "POST", path, manifest | {"spec": manifest["spec"] | {"nodeName": self.name}}
+        )
+
+    def admit(self, stored: Object) -> None:
+        """Makes the cgroups of a bound pod and its pause container."""
+        model = read_pod(stored)
+        parent = self._parent(model.qos)
+        sliced = f"{Path(parent).stem}-pod{model.uid.replace('-', '_')}.slice"
+        pod = SimulatedPod(model, f"{parent}/{sliced if self.driver == 'systemd' else f'pod{model.uid}'}")
+        self.pods[model.name], pod.ids[PAUSE] = pod, secrets.token_hex(32)
+        self.make_cgroup(pod.cgroup, model.cgroup_limit)
+        self.make_cgroup(self.cgroup(model.name, PAUSE))
+
+    def advance(self, name: str) -> None:
+        """Lets the running init container finish, and starts what comes next."""
+        pod = self.pods[name]
+        for container in pod.model.containers:
+            if container.role == "init" and container.name in pod.ids:
+                self.stop_container(name, container.name, {"terminated": {"exitCode": 0}}, report=False)
+            elif container.name not in pod.statuses:
+                self.start_container(name, container.name, report=False)
+                if container.role == "init":
+                    return self.report(name, "Pending")
+        return self.report(name)
+
+    def start_container(self, name: str, container: str = "app", report: bool = True) -> None:
+        pod = self.pods[name]
+        pod.ids[container] = secrets.token_hex(32)
+        limit = next((each.limit for each in pod.model.containers if each.name == container), 0)
+        self.make_cgroup(self.cgroup(name, container), limit)
+        pod.statuses[container] = {
+            "name": container,
+            "containerID": f"{self.runtime}://{pod.ids[container]}",
+            "state": {"running": {}},
+        }
+        if report:
+            self.report(name)
+
+    def stop_container(self, name: str, container: str, state: Object, report: bool = True) -> None:
+        self.remove_cgroup(self.cgroup(name, container))
+        del self.pods[name].ids[container]
+        self.pods[name].statuses[container]["state"] = state
+        if report:
+            self.report(name)
+
+    def report(self, name: str, phase: str = "Running") -> None:
+        pod = self.pods[name]
+        roles = {each.name: each.role for each in pod.model.containers}
+        lists = {"app": "container", "init": "initContainer", "sidecar": "initContainer"}
+        status: Object = {"phase": phase}
+        for container, each in pod.statuses.items():
+            kind = lists.get(roles.get(container, ""), "ephemeralContainer")
+            status.setdefault(f"{kind}Statuses", []).append(each)
+        self.cluster.call("PATCH", f"{pod.url}/status", {"status": status})
+
+    def delete(self, name: str) -> None:
+        pod = self.pods.pop(name)
+        self.remove_cgroup(pod.cgroup)
+        self.cluster.call("DELETE", f"{pod.url}?gracePeriodSeconds=0")
+
+    def events(self, name: str) -> list[Object]:
+        query = f"fieldSelector=involvedObject.uid={self.pods[name].model.object_uid}"
+        return list(self.cluster.get(f"/api/v1/events?{query}")["items"])
+
+    # The kernel
+
+    def set_offline(self, cpus: CPUSet) -> None:
+        self.online = self.topology.cpus - cpus
+        write_sysfs(self.root, without(self.topology, cpus))
+
+    def cgroup(self, name: str, container: str | None = "app") -> str:
+        """A container's cgroup, or with None its pod's."""
+        pod = self.pods[name]
+        if container is None:
+            return pod.cgroup
+        prefix = "crio-" if self.runtime == "cri-o" else "cri-containerd-" * (self.driver == "systemd")
+        return f"{pod.cgroup}/{prefix}{pod.ids[container]}{'.scope' * (self.driver == 'systemd')}"
+
+    def file(self, cgroup: str, name: str) -> Path:
+        controller = name.partition(".")[0].replace("cgroup", "cpuset") * (self.cgroup_version == 1)
+        return self.root / "sys/fs/cgroup" / controller / cgroup / name
+
+    def cpus(self, name: str, container: str = "app") -> CPUSet:
+        """Where the kernel would let it run."""
+        allowed = self.online
+        for cgroup in (self.cgroup(name, None), self.cgroup(name, container)):
+            allowed = allowed & CPUSet.parse(self.file(cgroup, "cpuset.cpus").read_text()) or allowed
+        return allowed
+
+    def quota(self, name: str, container: str | None = "app") -> int | None:
+        file = "cpu.max" if self.cgroup_version == 2 else "cpu.cfs_quota_us"
+        quota = self.file(self.cgroup(name, container), file).read_text().split()[0]
+        return None if quota in ("max", "-1") else int(quota)
+
+    def make_cgroup(self, cgroup: str, limit: int = 0) -> None:
+        quota = limit * 100 * self.quotas
+        files: dict[str, object] = {"cgroup.procs": "", "cpu.stat": "usage_usec 0\nnr_throttled 0"}
+        if self.cgroup_version == 2:
+            files |= {"cgroup.controllers": "cpuset cpu", "cpuset.cpus": "", "cpuset.mems": ""}
+            files |= {"cpu.max": f"{quota or 'max'} 100000", "cpu.max.burst": 0}
+        else:
+            zones = CPUSet.of(node.id for node in self.topology.nodes if node.memory)
+            files |= {"cpuset.cpus": self.online, "cpuset.mems": zones, "cpuacct.usage": 0}
+            files |= {"cpu.cfs_quota_us": quota or -1, "cpu.cfs_period_us": 100_000, "cpu.cfs_burst_us": 0}
+        # A real cgroup appears with all its files at once.
+        folders = {self.file(cgroup, name).parent: self.root / secrets.token_hex(8) for name in files}
+        for name, value in files.items():
+            write(folders[self.file(cgroup, name).parent] / name, value)
+        for folder, staged in folders.items():
+            folder.parent.mkdir(parents=True, exist_ok=True)
+            staged.rename(folder)
+
+    def remove_cgroup(self, cgroup: str) -> None:
+        for folder in {self.file(cgroup, f"{each}.").parent for each in ("cpu", "cpuset", "cpuacct")}:
+            shutil.rmtree(folder.rename(self.root / secrets.token_hex(8)))
+
+    def _parent(self, qos: str) -> str:
+        if self.driver == "systemd":
+            return "kubepods.slice" + f"/kubepods-{qos.lower()}.slice" * (qos != "Guaranteed")
+        return "kubepods" + f"/{qos.lower()}" * (qos != "Guaranteed")

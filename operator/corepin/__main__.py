@@ -1,0 +1,3 @@
+from corepin.cli import main
+
+main()

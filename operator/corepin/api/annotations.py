@@ -1,0 +1,125 @@
+"""The class label and the annotations by which a pod says what it wants, ours and Koordinator's."""
+
+import json
+from collections.abc import Iterator, Mapping
+from typing import Any, Literal, NamedTuple, get_args
+
+from corepin.allocator import CorePolicy, NumaPolicy
+from corepin.api.base import GROUP, quote
+from corepin.api.policy import BurstMode, MemoryPolicy
+from corepin.topology.core_types import TIERS
+
+QoSClass = Literal["LSE", "LSR", "LS", "BE", "SYSTEM"]
+CLASSES: tuple[QoSClass, ...] = get_args(QoSClass)
+CLASS_LABELS = (f"{GROUP}/qos-class", "koordinator.sh/qosClass")  # the first that is there decides
+
+# Each key with its values. A node also accepts the names of its own core types.
+KEYS: dict[str, tuple[str, ...]] = {
+    "pin": ("true", "false"),
+    "numa": get_args(NumaPolicy),
+    "cores": get_args(CorePolicy),
+    "core-type": (*TIERS, "core", "atom", "lowpower", "big", "mid", "little"),
+    "memory": get_args(MemoryPolicy),
+    "isolated": ("false", "true"),
+    "cpu-burst": get_args(BurstMode),
+}
+
+# For each annotation of Koordinator's: its field, our option, and their values as ours. A later row wins.
+_BIND = {"Default": None, "FullPCPUs": "pack", "SpreadByPCPUs": "spread", "ConstrainedBurst": None}
+_NUMA = {"": None, "BestEffort": "pack", "Restricted": "pack", "SingleNUMANode": "single"}
+_BURST = {"none": "none", "cpuBurstOnly": "kernel", "cfsQuotaBurstOnly": "quota", "auto": "auto"}
+KOORDINATOR: dict[str, list[tuple[str, str, Mapping[str, str | None] | None]]] = {
+    "scheduling.koordinator.sh/resource-spec": [
+        ("preferredCPUBindPolicy", "cores", _BIND),
+        ("requiredCPUBindPolicy", "cores", _BIND | {"FullPCPUs": "whole"}),
+    ],
+    "scheduling.koordinator.sh/numa-topology-spec": [("numaTopologyPolicy", "numa", _NUMA)],
+    "koordinator.sh/cpuBurst": [
+        ("policy", "cpu_burst", _BURST),
+        ("cpuBurstPercent", "kernel_burst_percent", None),
+        ("cfsQuotaBurstPercent", "quota_percent", None),
+        ("cfsQuotaBurstPeriodSeconds", "burst_period_seconds", None),
+    ],
+}
+LONGEST_JSON = 512  # Koordinator's are a few fields; this also bounds their nesting
+
+
+class Options(NamedTuple):
+    """What one container asks for. None leaves it to the policy."""
+
+    pin: bool = True
+    numa: NumaPolicy | None = None
+    cores: CorePolicy | None = None
+    core_type: str | None = None
+    memory: MemoryPolicy | None = None
+    isolated: bool = False
+    cpu_burst: BurstMode | None = None
+    kernel_burst_percent: int | None = None
+    quota_percent: int | None = None
+    burst_period_seconds: int | None = None
+
+
+class Annotations:
+    """A pod's annotations, read once. What is wrong is left out and listed in `problems`."""
+
+    def __init__(self, annotations: Mapping[str, str]) -> None:
+        self.problems: list[str] = []
+        self._scopes: dict[str, dict[str, Any]] = {"": {}}  # by container; "" is the pod
+        for key in KOORDINATOR:
+            if key in annotations:
+                self._scopes[""].update(self._read_koordinator(key, annotations[key]))
+        for key, value in sorted(annotations.items()):
+            if _is_ours(key):
+                self._read(key, value)
+
+    @property
+    def containers(self) -> set[str]:
+        """The containers that have annotations of their own."""
+        return self._scopes.keys() - {""}
+
+    def options(self, container: str) -> Options:
+        return Options(**self._scopes[""] | self._scopes.get(container, {}))
+
+    def _read(self, key: str, text: str) -> None:
+        prefix, _, name = key.partition("/")
+        value = text.strip().lower()
+        if name not in KEYS:
+            self.problems.append(f"unknown annotation {quote(key)}; the keys are {', '.join(KEYS)}")
+        elif value in KEYS[name] or (name == "core-type" and value.isidentifier() and len(value) < 64):
+            scope = self._scopes.setdefault(prefix.removesuffix(GROUP).removesuffix("."), {})
+            scope[name.replace("-", "_")] = value == "true" if "true" in KEYS[name] else value
+        else:
+            self.problems.append(bad_value(key, text, KEYS[name]))
+
+    def _read_koordinator(self, key: str, text: str) -> Iterator[tuple[str, object]]:
+        try:
+            fields = json.loads(text) if len(text) <= LONGEST_JSON else None
+        except ValueError:
+            fields = None
+        if not isinstance(fields, dict):
+            self.problems.append(f"{key} is not a JSON object of at most {LONGEST_JSON} characters")
+            return
+        for field, option, values in KOORDINATOR[key]:
+            if (value := fields.get(field)) in (None, ""):
+                continue
+            if values is None and type(value) is int:
+                yield option, value if value >= 0 else None  # -1 is "no limit"
+            elif values is None or str(value) not in values:
+                allowed = tuple(filter(None, values or ["a whole number"]))
+                self.problems.append(bad_value(f"{field} in {key}", str(value), allowed))
+            elif values[value]:
+                yield option, values[value]
+
+
+def bad_value(key: str, value: str, allowed: tuple[str, ...]) -> str:
+    return f"{key} is {quote(value)}, which is ignored; the allowed values are {', '.join(allowed)}"
+
+
+def _is_ours(key: str) -> bool:
+    prefix, slash, _ = key.partition("/")
+    return bool(slash) and f".{prefix}".endswith(f".{GROUP}")
+
+
+def relevant(metadata: Mapping[str, str]) -> dict[str, str]:
+    """Those of a pod's labels or annotations that bear on its CPUs."""
+    return {k: v for k, v in metadata.items() if _is_ours(k) or k in KOORDINATOR or k in CLASS_LABELS}

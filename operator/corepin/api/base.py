@@ -1,0 +1,55 @@
+"""What the models share: names, camelCase fields, cpulists, and errors that name the field."""
+
+from typing import Annotated, Any
+
+from pydantic import BaseModel, ConfigDict, PlainSerializer, PlainValidator, ValidationError, WithJsonSchema
+from pydantic.alias_generators import to_camel
+
+from corepin.topology import CPUSet
+
+GROUP = "corepin.dev"
+VERSION = "v1alpha1"
+API_VERSION = f"{GROUP}/{VERSION}"
+
+Object = dict[str, Any]  # a Kubernetes object, as JSON
+
+
+class Model(BaseModel):
+    model_config = ConfigDict(
+        alias_generator=to_camel,
+        validate_by_name=True,
+        frozen=True,
+        use_attribute_docstrings=True,
+        defer_build=True,  # each command pays only for the models that it uses
+    )
+
+    def dump(self) -> Object:
+        return self.model_dump(mode="json", by_alias=True, exclude_none=True)
+
+
+def read_cpulist(value: object) -> CPUSet:
+    if isinstance(value, CPUSet):
+        return value
+    if type(value) not in (str, int):  # YAML reads a lone CPU as a number
+        raise ValueError("expected a list of CPUs, as in 0-3,8")
+    return CPUSet.parse(str(value))
+
+
+CPUList = Annotated[
+    CPUSet, PlainValidator(read_cpulist), PlainSerializer(str), WithJsonSchema({"type": "string"})
+]
+NO_CPUS = CPUSet()
+
+
+def describe(error: ValidationError) -> str:
+    """The first fault, as `field: cause`."""
+    fault = error.errors(include_url=False)[0]
+    field = "".join(f"[{part}]" if isinstance(part, int) else f".{part}" for part in fault["loc"])
+    cause = "unknown field" if fault["type"] == "extra_forbidden" else fault["msg"]
+    cause = cause.removeprefix("Value error, ")
+    return f"{field.removeprefix('.')}: {cause}" if field else cause
+
+
+def quote(text: str) -> str:
+    """Someone's text, short and with no control characters, for a message."""
+    return repr(text if len(text) <= 80 else f"{text[:80]}...")

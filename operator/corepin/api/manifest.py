@@ -1,0 +1,153 @@
+"""Reading a Kubernetes Pod, as the API server stores it or as someone wrote it."""
+
+from collections.abc import Iterator, Mapping
+from typing import Annotated, TypeVar
+
+from pydantic import BeforeValidator, ConfigDict, Field, PlainValidator
+
+from corepin.api.annotations import relevant
+from corepin.api.base import Model, Object
+from corepin.api.pod import Container, KubernetesQoS, Pod, Role
+from corepin.api.quantity import is_memory, millis
+
+MIRROR_OF = "kubernetes.io/config.mirror"
+T = TypeVar("T")
+# In YAML, a key with nothing after it is null.
+Many = Annotated[list[T], BeforeValidator(lambda value: [] if value is None else value)]
+OrEmpty = Annotated[T, BeforeValidator(lambda value: {} if value is None else value)]
+Amounts = OrEmpty[dict[str, Annotated[int, PlainValidator(millis)]]]  # in thousandths
+
+
+class Resources(Model):
+    requests: Amounts = Field(default_factory=dict)
+    limits: Amounts = Field(default_factory=dict)
+
+    @property
+    def asked(self) -> dict[str, int]:
+        """The requests, which default to the limits."""
+        return self.limits | self.requests
+
+
+class ContainerSpec(Model):
+    name: str
+    resources: OrEmpty[Resources] = Field(default_factory=Resources)
+    restart_policy: str | None = None
+
+
+class ContainerStatus(Model):
+    name: str
+    container_id: str = Field(default="", alias="containerID")
+    state: OrEmpty[Object] = Field(default_factory=dict)
+    resources: Resources | None = None
+    allocated_resources: Amounts = Field(default_factory=dict)
+
+
+class Metadata(Model):
+    model_config = ConfigDict(coerce_numbers_to_str=True)
+
+    name: str = ""
+    generate_name: str = ""
+    namespace: str | None = None
+    uid: str = ""
+    creation_timestamp: object = None
+    labels: OrEmpty[dict[str, str]] = Field(default_factory=dict)
+    annotations: OrEmpty[dict[str, str]] = Field(default_factory=dict)
+
+
+class Spec(Model):
+    containers: list[ContainerSpec] = Field(min_length=1)
+    init_containers: Many[ContainerSpec] = Field(default_factory=list)
+    ephemeral_containers: Many[ContainerSpec] = Field(default_factory=list)
+    resources: OrEmpty[Resources] = Field(default_factory=Resources)
+    overhead: Amounts = Field(default_factory=dict)
+    runtime_class_name: str | None = None
+    priority_class_name: str | None = None
+
+
+class Status(Model):
+    phase: str = ""
+    qos_class: KubernetesQoS | None = None
+    container_statuses: Many[ContainerStatus] = Field(default_factory=list)
+    init_container_statuses: Many[ContainerStatus] = Field(default_factory=list)
+    ephemeral_container_statuses: Many[ContainerStatus] = Field(default_factory=list)
+
+
+class Manifest(Model):
+    metadata: OrEmpty[Metadata] = Field(default_factory=Metadata)
+    spec: Spec
+    status: OrEmpty[Status] = Field(default_factory=Status)
+
+
+def read_pod(manifest: Mapping[str, object]) -> Pod:
+    """Raises pydantic's ValidationError, which `corepin.api.base.describe` puts into one line."""
+    pod = Manifest.model_validate(manifest)
+    metadata, spec = pod.metadata, pod.spec
+    namespace, name = metadata.namespace or "default", metadata.name or metadata.generate_name
+    mirrored = metadata.annotations.get(MIRROR_OF)
+    return Pod(
+        uid=mirrored or metadata.uid or f"{namespace}/{name}",
+        namespace=namespace,
+        name=name,
+        qos=pod.status.qos_class or _qos(spec),
+        containers=tuple(_containers(spec, pod.status)),
+        labels=relevant(metadata.labels),
+        annotations=relevant(metadata.annotations),
+        created=str(metadata.creation_timestamp or ""),
+        limit=spec.resources.limits.get("cpu", 0),
+        overhead=spec.overhead.get("cpu", 0),
+        runtime=spec.runtime_class_name or "",
+        critical=bool(mirrored) or spec.priority_class_name == "system-node-critical",
+        ended=pod.status.phase in ("Succeeded", "Failed"),
+        object_uid=metadata.uid,
+    )
+
+
+def _qos(spec: Spec) -> KubernetesQoS:
+    containers = [container.resources for container in (*spec.init_containers, *spec.containers)]
+    pairs = [
+        (resources.asked.get(name, 0), resources.limits.get(name, 0))
+        for resources in ([spec.resources] if spec.resources.asked else containers)
+        for name in ("cpu", "memory")
+    ]
+    if not any(request or limit for request, limit in pairs):
+        return "BestEffort"
+    return "Guaranteed" if all(request == limit > 0 for request, limit in pairs) else "Burstable"
+
+
+def _containers(spec: Spec, pod: Status) -> Iterator[Container]:
+    reported = (*pod.init_container_statuses, *pod.container_statuses, *pod.ephemeral_container_statuses)
+    statuses = {status.name: status for status in reported}
+    roles: list[tuple[ContainerSpec, Role]] = [
+        *((each, "sidecar" if each.restart_policy == "Always" else "init") for each in spec.init_containers),
+        *((each, "app") for each in spec.containers),
+        *((each, "ephemeral") for each in spec.ephemeral_containers),
+    ]
+    for container, role in roles:
+        status = statuses.get(container.name) or ContainerStatus(name=container.name)
+        asked = {name: -(-amount // 1000) for name, amount in container.resources.asked.items() if amount}
+        request, limit = _admitted_cpu(container.resources, status)
+        wanted = container.resources.limits.get("cpu", 0)
+        ended = status.state.get("terminated")
+        yield Container(
+            name=container.name,
+            role=role,
+            request=request,
+            limit=limit,
+            next_limit=wanted * (wanted != limit),
+            memory={name: amount for name, amount in asked.items() if is_memory(name)},
+            devices={name: amount for name, amount in asked.items() if "/" in name},
+            id=status.container_id.rpartition("/")[2],
+            running="running" in status.state,
+            finished=isinstance(ended, dict) and (role != "init" or ended.get("exitCode") == 0),
+        )
+
+
+def _admitted_cpu(spec: Resources, status: ContainerStatus) -> tuple[int, int]:
+    """The request and limit that the kubelet has agreed to, which during a resize the spec may not be."""
+    request, limit = spec.asked.get("cpu", 0), spec.limits.get("cpu", 0)
+    actual = status.resources or Resources()
+    admitted = status.allocated_resources.get("cpu", actual.requests.get("cpu", request))
+    if admitted == request:
+        return request, limit
+    was_equal = actual.requests.get("cpu", request) == actual.limits.get("cpu", limit)
+    return admitted, admitted if was_equal else actual.limits.get("cpu", limit)

@@ -1,0 +1,189 @@
+"""NodeTopology: what a node's agent publishes."""
+
+from typing import Annotated, Literal
+
+from pydantic import Field, WithJsonSchema
+
+from corepin.api.annotations import QoSClass
+from corepin.api.base import API_VERSION, CPUList, Model, Object
+from corepin.api.policy import Policy
+from corepin.topology import CPUSet
+from corepin.topology.core_types import Tier
+
+Enforcement = Literal["nri", "cgroup", "none"]
+SharePoolState = Literal["unknown", "idle", "cooling", "overloaded"]
+
+
+class CoreType(Model):
+    name: str
+    """From sysfs (core, atom, lowpower), or by capacity (big, mid, little)."""
+    cpus: CPUList
+    """Its online CPUs."""
+    tier: Tier
+    """What the core-type annotation may call it, besides its name."""
+
+
+class Attribute(Model):
+    name: str
+    """cpu_NAME for each core type."""
+    value: str
+    """Its CPUs."""
+
+
+class Cost(Model):
+    name: str
+    """The other zone."""
+    value: int
+    """The firmware's distance to it; 10 is local."""
+
+
+class Resource(Model):
+    name: str
+    """cpu, memory, hugepages-SIZE, a device, or corepin.dev/cpu-TYPE."""
+    capacity: str
+    """All that the zone has."""
+    allocatable: str
+    """The capacity less reserved CPUs, or less the memory set aside as hugepages."""
+    available: str
+    """The allocatable less what pinned containers hold, or less the devices in use."""
+
+
+class Zone(Model):
+    name: str
+    """node-ID."""
+    id: int
+    """The kernel's id of the NUMA node."""
+    cpus: CPUList = Field(default_factory=CPUSet)
+    """Its online CPUs."""
+    costs: list[Cost] = Field(default=[])
+    """Distances to every zone."""
+    resources: list[Resource] = Field(default=[])
+    """What it has and what is left."""
+
+
+class Pools(Model):
+    reserved: CPUList = Field(default_factory=CPUSet)
+    """Never given to one container."""
+    shared: CPUList = Field(default_factory=CPUSet)
+    """Where LS containers run."""
+    best_effort: CPUList = Field(default_factory=CPUSet)
+    """Where BE containers run."""
+
+
+class ContainerStatus(Model):
+    namespace: str
+    """The pod's namespace."""
+    pod: str
+    """The pod's name."""
+    uid: str = ""
+    """The UID by which the runtime knows the pod."""
+    container: str
+    """The container's name."""
+
+
+class Assignment(ContainerStatus):
+    qos_class: QoSClass
+    """LSE or LSR."""
+    cpus: CPUList
+    """Its CPUs. Those that an init container uses first are listed under that one until it has finished."""
+    memory_zones: CPUList | None = None
+    """The zones that its memory is bound to, if it is."""
+
+
+class Waiting(ContainerStatus):
+    reason: str
+    """What was asked, what is free, and which demand can't be met."""
+    refused: bool = False
+    """It is kept from starting. Otherwise it runs in a pool meanwhile."""
+
+
+class Condition(Model):
+    type: Literal["Ready", "Enforcing", "Degraded"]
+    """Ready: the status is current. Enforcing: containers are placed. Degraded: something needs mending."""
+    status: Literal["True", "False"]
+    """Whether it holds."""
+    reason: str
+    """The cause, in one word."""
+    message: str
+    """The cause and the remedy."""
+    last_transition_time: Annotated[str, WithJsonSchema({"type": "string", "format": "date-time"})] | None = (
+        None
+    )
+    """When the status last changed."""
+
+
+class Summary(Model):
+    cpus: int = 0
+    """Online CPUs."""
+    sockets: int = 0
+    """Sockets."""
+    zones: int = 0
+    """NUMA zones."""
+    core_types: str = "-"
+    """Each core type with its count of CPUs."""
+    free: int = 0
+    """CPUs that could still be given to one container."""
+    pinned: int = 0
+    """CPUs that containers hold."""
+
+
+class Status(Model):
+    """The node's CPUs and who holds them. CPU sets are kernel cpulists."""
+
+    cpus: CPUList
+    """Online CPUs."""
+    offline: CPUList = Field(default_factory=CPUSet)
+    """CPUs that are present and offline."""
+    isolated: CPUList = Field(default_factory=CPUSet)
+    """CPUs named by the kernel's isolcpus."""
+    sockets: list[CPUList]
+    """The CPUs of each socket."""
+    caches: list[CPUList]
+    """The CPUs of each last-level cache."""
+    cores: list[CPUList]
+    """The threads of each core."""
+    core_types: list[CoreType] = Field(default=[])
+    """On a hybrid CPU, fastest first."""
+    attributes: list[Attribute] = Field(default=[])
+    """The core types, under the names that Node Feature Discovery uses."""
+    zones: list[Zone]
+    """Every NUMA node, by id. Each CPU is in exactly one."""
+    pools: Pools = Field(default_factory=Pools)
+    """The CPUs that no container holds."""
+    assignments: list[Assignment] = Field(default=[])
+    """Containers that hold CPUs of their own. Beside the kubelet's static policy, those that it pinned."""
+    waiting: list[Waiting] = Field(default=[])
+    """Containers whose demand doesn't fit, oldest first."""
+    enforcement: Enforcement = "none"
+    """How containers are placed now."""
+    policy: Policy = Field(default_factory=Policy)
+    """The policy in force."""
+    share_pool: SharePoolState | None = None
+    """How busy the shared CPUs are, while burst is enabled. Quotas are raised only while they are idle."""
+    cgroup_version: int | None = None
+    """1 or 2."""
+    summary: Summary = Field(default_factory=Summary)
+    """The columns of `kubectl get`."""
+    conditions: list[Condition] = Field(
+        default=[],
+        json_schema_extra={"x-kubernetes-list-type": "map", "x-kubernetes-list-map-keys": ["type"]},
+    )
+    """Ready, Enforcing and Degraded."""
+    agent_pod: str | None = None
+    """NAMESPACE/NAME of the agent. There is no heartbeat: the status is stale while that Pod is not Ready."""
+
+    def holds(self, condition: str) -> bool:
+        return any(each.type == condition and each.status == "True" for each in self.conditions)
+
+
+def zone_name(node_id: int) -> str:
+    return f"node-{node_id}"
+
+
+def node_topology(name: str, status: Status) -> Object:
+    return {
+        "apiVersion": API_VERSION,
+        "kind": "NodeTopology",
+        "metadata": {"name": name},
+        "status": status.dump(),
+    }

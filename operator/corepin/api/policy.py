@@ -1,0 +1,208 @@
+"""CPUPolicy: what an administrator decides for a node."""
+
+from collections.abc import Iterable, Mapping
+from typing import Annotated, Literal, Self
+
+from pydantic import ConfigDict, Field, ValidationError, WithJsonSchema, model_validator
+
+from corepin.allocator import CorePolicy, NumaPolicy
+from corepin.api.base import CPUList, Model, Object, describe
+
+MemoryPolicy = Literal["free", "bind"]
+BurstMode = Literal["none", "kernel", "quota", "auto"]
+CPULIST_PATTERN = r"^[ ,]*([0-9]{1,5} *(- *[0-9]{1,5} *)?(,[ ,]*|$))*$"
+_CPULIST_OR_CPU = {
+    "anyOf": [{"type": "integer"}, {"type": "string"}],
+    "pattern": CPULIST_PATTERN,
+    "maxLength": 4096,
+    "minimum": 0,
+}
+
+
+class PolicyError(Exception):
+    """A policy can't be read, or can't apply to this node."""
+
+
+class Settings(Model):
+    """Written by people, so a field that we don't know is a typo."""
+
+    model_config = ConfigDict(extra="forbid")
+
+    @model_validator(mode="before")
+    @classmethod
+    def _empty_is_unset(cls, fields: object) -> object:
+        """As at the API server, `key:` with nothing after it takes the default."""
+        if isinstance(fields, dict):
+            return {key: value for key, value in fields.items() if value is not None}
+        return fields
+
+
+class Requirement(Settings):
+    model_config = ConfigDict(
+        json_schema_extra={
+            "x-kubernetes-validations": [
+                {
+                    "rule": "(self.operator in ['In', 'NotIn']) == (size(self.?values.orValue([])) > 0)",
+                    "message": "In and NotIn need values; Exists and DoesNotExist take none",
+                }
+            ]
+        }
+    )
+
+    key: str
+    """A Node label's key."""
+    operator: Literal["In", "NotIn", "Exists", "DoesNotExist"]
+    """How the label is compared."""
+    values: list[str] = Field(default=[])
+    """For In and NotIn."""
+
+    def matches(self, labels: Mapping[str, str]) -> bool:
+        found = labels.get(self.key) in self.values if self.operator.endswith("In") else self.key in labels
+        return found == (self.operator in ("In", "Exists"))
+
+
+class Selector(Settings):
+    match_labels: dict[str, str] = Field(default={})
+    """Labels that the Node must have."""
+    match_expressions: list[Requirement] = Field(default=[], max_length=64)
+    """Requirements that the Node's labels must all meet."""
+
+    def matches(self, labels: Mapping[str, str]) -> bool:
+        return self.match_labels.items() <= labels.items() and all(
+            requirement.matches(labels) for requirement in self.match_expressions
+        )
+
+
+class Reserved(Settings):
+    model_config = ConfigDict(
+        json_schema_extra={
+            "x-kubernetes-validations": [
+                {"rule": "!(has(self.count) && has(self.cpus))", "message": "set count or cpus, not both"}
+            ]
+        }
+    )
+
+    count: int | None = Field(default=None, ge=0, le=8192)
+    """Reserve the lowest this many CPUs, core by core. With neither count nor cpus, it is the Node's CPU
+    capacity less its allocatable, rounded up, and at least 1."""
+    cpus: Annotated[CPUList, WithJsonSchema(_CPULIST_OR_CPU)] | None = None
+    """Reserve exactly these CPUs, as in "0,48"."""
+    strict: bool = False
+    """Also keep the shared and best-effort pools off the reserved CPUs."""
+
+    @model_validator(mode="after")
+    def _one_way_only(self) -> Self:
+        if self.count is not None and self.cpus is not None:
+            raise ValueError("set count or cpus, not both")
+        return self
+
+    @property
+    def explicit(self) -> bool:
+        return self.count is not None or self.cpus is not None
+
+
+class Isolated(Settings):
+    manage: bool = False
+    """Enforce on a node that has isolcpus. Pods there may be pinning themselves, so by default the agent
+    stands down."""
+
+
+class Placement(Settings):
+    numa: NumaPolicy = "pack"
+    """pack: the fewest and closest NUMA nodes. distribute: even shares. single: one node or nothing."""
+    cores: CorePolicy = "pack"
+    """pack: whole cores first. whole: whole cores or nothing. spread: one thread per core first."""
+    memory: MemoryPolicy = "free"
+    """free: cpuset.mems is left alone. bind: memory comes from the chosen nodes, where it must fit."""
+
+
+class Labels(Settings):
+    hybrid: bool = False
+    """On a hybrid CPU, label the Node with corepin.dev/hybrid and corepin.dev/core-type.NAME."""
+
+
+class Burst(Settings):
+    enabled: bool = False
+    """Nothing bursts without this, whatever pods ask for."""
+    mode: BurstMode = "auto"
+    """For pods that don't say. kernel: set the cgroup's burst. quota: raise a throttled container's quota.
+    auto: both. none: neither."""
+    quota_percent: int = Field(default=300, ge=100, le=10_000)
+    """The highest quota, as a percentage of the container's limit."""
+    share_pool_threshold_percent: int = Field(default=50, ge=0, le=100)
+    """The share pool is overloaded from this usage on, and raised quotas are taken back."""
+    period_seconds: int | None = Field(default=None, ge=0, le=86_400)
+    """How long a container may run at the highest quota before it must rest. Unlimited if unset."""
+
+
+class Suppression(Settings):
+    enabled: bool = False
+    """Shrink the best-effort pool as the other classes get busy."""
+    threshold_percent: int = Field(default=65, ge=0, le=100)
+    """Best-effort pods get what the others leave of this share of the node's CPUs."""
+
+
+class NodeResourceTopology(Settings):
+    enabled: bool = False
+    """Also publish a NodeResourceTopology (topology.node.k8s.io/v1alpha2). Its CRD must be installed."""
+
+
+class PolicySpec(Settings):
+    """Of the policies that select a node, the one of highest priority applies whole."""
+
+    node_selector: Selector = Field(default_factory=Selector)
+    """A label selector for Nodes. Empty selects all."""
+    priority: int = Field(default=0, ge=-(2**31), le=2**31 - 1)
+    """The highest wins, then the first name."""
+    enforcement: Literal["auto", "nri", "cgroup", "none"] = "auto"
+    """auto: NRI where it answers, else cgroup. nri: only through NRI. cgroup: write cgroups once containers
+    have started. none: undo every change, and only publish."""
+    reserved: Reserved = Field(default_factory=Reserved)
+    """CPUs that are never given to one container."""
+    system_namespaces: list[str] = Field(default=["kube-system"])
+    """Where pods labelled SYSTEM run on the reserved CPUs, if reserved.count or reserved.cpus is set."""
+    isolated: Isolated = Field(default_factory=Isolated)
+    """CPUs named by the kernel's isolcpus."""
+    placement: Placement = Field(default_factory=Placement)
+    """For pods that don't say. A change applies to containers placed from then on."""
+    labels: Labels = Field(default_factory=Labels)
+    """Labels on the Node."""
+    burst: Burst = Field(default_factory=Burst)
+    """CPU burst for LS and SYSTEM containers that have a limit."""
+    suppression: Suppression = Field(default_factory=Suppression)
+    """Best-effort suppression."""
+    node_resource_topology: NodeResourceTopology = Field(default_factory=NodeResourceTopology)
+    """For schedulers that read NodeResourceTopology."""
+
+
+class Policy(Model):
+    name: str = ""
+    """The CPUPolicy's name. Empty for the agent's fallback."""
+    spec: PolicySpec = Field(default_factory=PolicySpec)
+    """Its settings."""
+
+    @classmethod
+    def read(cls, name: str, spec: object) -> Self:
+        try:
+            return cls(name=name, spec=PolicySpec.model_validate(spec or {}))
+        except ValidationError as error:
+            raise PolicyError(f"{cls(name=name)}: spec.{describe(error)}") from None
+
+    def __str__(self) -> str:
+        return f"CPUPolicy {self.name}" if self.name else "the fallback policy"
+
+
+def select_policy(objects: Iterable[Object], node_labels: Mapping[str, str]) -> Policy | None:
+    """The CPUPolicy that applies to a node. Only that one is read whole, so a bad one harms no other node."""
+    matching = []
+    for policy in objects:
+        name, spec = policy["metadata"]["name"], policy.get("spec") or {}
+        try:
+            if Selector.model_validate(spec.get("nodeSelector") or {}).matches(node_labels):
+                matching.append((-spec.get("priority", 0), name, spec))
+        except ValidationError:
+            continue  # as elsewhere in Kubernetes, a selector that can't be read selects nothing
+    if not matching:
+        return None
+    _, name, spec = min(matching, key=lambda match: match[:2])
+    return Policy.read(name, spec)

@@ -1,0 +1,97 @@
+"""Which class each container of a pod runs in, and what it asks for."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from corepin.api.annotations import CLASS_LABELS, CLASSES, Annotations, Options, QoSClass, bad_value
+from corepin.api.base import quote
+from corepin.api.pod import Container, Pod
+
+EXCLUSIVE = ("LSE", "LSR")
+Key = tuple[str, str]  # a pod's UID and a container's name
+
+
+class Notice(NamedTuple):
+    """Something wrong with a pod that doesn't stop it from running."""
+
+    reason: str
+    message: str
+
+
+@dataclass(frozen=True, slots=True)
+class Demand:
+    key: Key
+    container: Container
+    qos: QoSClass
+    cpus: int  # of its own; 0 in a pool
+    options: Options
+
+    @property
+    def hard(self) -> bool:
+        """Whether its own annotations make a demand that some node could fail to meet."""
+        own = self.options
+        exact = own.numa == "single" or own.cores == "whole" or own.memory == "bind" or own.isolated
+        return bool(self.cpus and exact) or own.core_type is not None
+
+
+@dataclass(frozen=True, slots=True)
+class Workload:
+    pod: Pod
+    qos: QoSClass
+    label: str | None  # the label that gave the class; None where the Kubernetes QoS class did
+    demands: tuple[Demand, ...]  # one for each container, in order
+    claims: tuple[Demand, ...]  # those that hold CPUs of their own; init containers last, as they borrow
+    notices: tuple[Notice, ...]
+
+
+def classify(pod: Pod) -> Workload:
+    annotations = Annotations(pod.annotations)
+    notices = [Notice("BadAnnotation", problem) for problem in annotations.problems]
+    notices += (
+        Notice("BadAnnotation", f"annotations name the container {quote(name)}, which the pod doesn't have")
+        for name in sorted(annotations.containers - {container.name for container in pod.containers})
+        if pod.object_uid  # the runtime alone doesn't know of containers that are still to come
+    )
+    qos, label = _class_of(pod, notices)
+    demands = tuple(_demand(pod, each, qos, annotations.options(each.name)) for each in pod.containers)
+    if label and qos in EXCLUSIVE and pod.object_uid and not any(_whole(each) for each in pod.containers):
+        cause = "no container has a whole CPU request that equals its limit, so all run as LS"
+        notices.append(Notice("IgnoredLabel", f"{label} is {qos}, but {cause}"))
+    if pod.sandboxed:
+        cause = f"the runtime {quote(pod.runtime)} has a kernel of its own, so the pod is left alone"
+        notices += [Notice("LeftAlone", cause)] * any(demand.cpus for demand in demands)
+        demands = ()
+    claims = [each for each in demands if each.cpus and not (_is_init(each) and each.container.finished)]
+    return Workload(pod, qos, label, demands, tuple(sorted(claims, key=_is_init)), tuple(notices))
+
+
+def _class_of(pod: Pod, notices: list[Notice]) -> tuple[QoSClass, str | None]:
+    for label in CLASS_LABELS:
+        if label not in pod.labels:
+            continue
+        qos = next((each for each in CLASSES if each == pod.labels[label].strip().upper()), None)
+        if qos is None:
+            notices.append(Notice("BadLabel", bad_value(label, pod.labels[label], CLASSES)))
+        elif (qos == "BE") != (pod.qos == "BestEffort"):
+            rule = "BE is the class of BestEffort pods, all of them and no others"
+            notices.append(Notice("IgnoredLabel", f"{label} is {qos} on a {pod.qos} pod, but {rule}"))
+        else:
+            return qos, label
+    return "LSE" if pod.qos == "Guaranteed" else "LS" if pod.qos == "Burstable" else "BE", None
+
+
+def _demand(pod: Pod, container: Container, qos: QoSClass, options: Options) -> Demand:
+    key = (pod.uid, container.name)
+    if qos not in EXCLUSIVE:
+        return Demand(key, container, qos, 0, options)
+    if options.pin and _whole(container):
+        return Demand(key, container, qos, container.request // 1000, options)
+    return Demand(key, container, "LS", 0, options)
+
+
+def _whole(container: Container) -> bool:
+    return container.request == container.limit > 0 and container.request % 1000 == 0
+
+
+def _is_init(demand: Demand) -> bool:
+    return demand.container.role == "init"

@@ -1,0 +1,96 @@
+"""Choosing one container's CPUs: beside its devices and its pod's other containers, where its memory fits."""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import suppress
+
+from corepin.allocator import AllocationError, Request, Zone, allocate, least_numa
+from corepin.api.base import NO_CPUS
+from corepin.api.quantity import format_units
+from corepin.qos.classes import Demand, Workload
+from corepin.qos.ledger import Grant, Ledger
+from corepin.qos.room import Memory
+from corepin.topology import CPUSet, Topology
+
+
+class Unmet(Exception):
+    """A demand that the allocator doesn't know of can't be met."""
+
+
+def choose(ledger: Ledger, workload: Workload, demand: Demand, request: Request, bind: bool) -> Grant:
+    """Raises AllocationError or Unmet. Locality gives way, one wish at a time, unless memory is bound."""
+    available, needs = ledger.available(workload, demand), demand.container.memory
+    devices = list(_around(ledger.topology, demand.container.device_zones))
+    for scope in (*(devices or _with_pod(ledger, workload, demand, available)), available):
+        with suppress(AllocationError, Unmet):
+            cpus, zones = _with_memory(ledger, available & scope, request, needs)
+            return Grant(cpus, zones if bind else NO_CPUS)
+        if scope in devices and not bind:  # a device matters more than memory
+            with suppress(AllocationError):
+                return Grant(allocate(ledger.topology, available & scope, request))
+    cpus = allocate(ledger.topology, available, request)
+    if bind:
+        raise Unmet(_no_memory(ledger.memory, request, needs))
+    return Grant(cpus)
+
+
+def covers(memory: Memory, zones: Iterable[int], needs: Mapping[str, int]) -> bool:
+    """Whether each zone has memory, and together enough. Where sysfs gives no sizes, anything goes."""
+    members = [memory.get(zone) or {} for zone in zones]
+    enough = (sum(zone.get(name, 0) for zone in members) >= amount for name, amount in needs.items())
+    return not memory or (all(members) and all(enough))
+
+
+def _with_memory(
+    ledger: Ledger, available: CPUSet, request: Request, needs: Mapping[str, int]
+) -> tuple[CPUSet, CPUSet]:
+    """CPUs, and the zones that hold both them and the memory."""
+    topology = ledger.topology
+    cpus = allocate(topology, available, request)
+    if covers(ledger.memory, ids := [node.id for node in topology.nodes_of(cpus)], needs):
+        return cpus, CPUSet.of(ids)
+    usable = available & topology.cpus_of_type(request.core_type) if request.core_type else available
+    if request.cores == "whole":
+        usable = CPUSet.union(core for core in topology.cores if core <= usable)
+    zones = [
+        Zone(node.id, {"cpu": len(node.cpus & usable), **ledger.memory.get(node.id, {})}, node.distances)
+        for node in topology.nodes
+        if node.cpus  # the others are GPU or expander memory, which nobody gets unasked
+    ]
+    fit = least_numa(zones, {"cpu": request.cpus, "memory": 0, **needs})
+    if not fit or (request.numa == "single" and len(fit.zones) > 1):
+        raise Unmet
+    inside = CPUSet.union(node.cpus for node in topology.nodes if node.id in fit.zones)
+    return allocate(topology, available & inside, request), CPUSet.of(fit.zones)
+
+
+def _around(topology: Topology, zones: frozenset[int]) -> Iterator[CPUSet]:
+    """The CPUs in these zones, then those within each further distance of them."""
+    if not zones:
+        return
+    away = {node.id: min(node.distances.get(zone, 255) for zone in zones) for node in topology.nodes}
+    for reach in sorted(set(away.values())):
+        yield CPUSet.union(node.cpus for node in topology.nodes if away[node.id] <= reach)
+
+
+def _with_pod(ledger: Ledger, workload: Workload, demand: Demand, available: CPUSet) -> list[CPUSet]:
+    """The zones of the pod's other containers or, for its first, those where all of them would fit."""
+    if len(workload.claims) == 1:
+        return []
+    cpus = CPUSet.union(ledger.grants[each.key].cpus for each in workload.claims if each.key in ledger.grants)
+    if not cpus:
+        together = [each for each in workload.claims if each.container.role != "init"] or [demand]
+        needs = sum((Counter(each.container.memory) for each in together), Counter[str]())
+        with suppress(AllocationError, Unmet):
+            cpus, _ = _with_memory(ledger, available, Request(sum(each.cpus for each in together)), needs)
+    return [node.cpus for node in ledger.topology.nodes_of(cpus)]
+
+
+def _no_memory(memory: Memory, request: Request, needs: Mapping[str, int]) -> str:
+    def amounts(of: Mapping[str, int]) -> str:
+        return " and ".join(f"{format_units(of.get(name, 0), True)} {name}" for name in needs or ["memory"])
+
+    roomiest = sorted(memory, key=lambda zone: -memory[zone]["memory"])[:4]
+    free = ", ".join(f"{amounts(memory[zone])} on node {zone}" for zone in roomiest)
+    where = "one NUMA node" if request.numa == "single" else "the NUMA nodes"
+    return f"cannot bind {amounts(needs)} to {where} with {request.cpus} free CPUs (free: {free})"

@@ -1,0 +1,130 @@
+"""The one planner: from a node's room, its pods and what they hold, to where every container runs.
+
+The agent, `corepin plan` and the scheduler extender all call it.
+"""
+
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from corepin.api.annotations import QoSClass, bad_value
+from corepin.api.base import GROUP, NO_CPUS
+from corepin.qos.classes import EXCLUSIVE, Demand, Key, Notice, Workload
+from corepin.qos.grants import binds, core_type_of, grant, request_of
+from corepin.qos.ledger import Grant, Ledger
+from corepin.qos.room import Room
+from corepin.qos.suppression import narrow
+from corepin.topology import CPUSet, Topology
+from corepin.topology.core_types import TIERS
+
+
+class Placement(NamedTuple):
+    demand: Demand
+    qos: QoSClass  # what it runs as, which is LS while it waits
+    cpus: CPUSet
+    mems: CPUSet = NO_CPUS
+    unmet: str = ""  # why its demand doesn't fit
+    refused: bool = False  # it would rather not start than run without
+
+    @property
+    def pinned(self) -> bool:
+        return self.qos in EXCLUSIVE
+
+
+@dataclass(frozen=True, slots=True)
+class Plan:
+    room: Room  # what is left
+    workloads: list[Workload]  # oldest first
+    grants: Mapping[Key, Grant]  # to pass as `held` next time
+    best_effort: CPUSet  # the room's, after suppression
+    placements: Mapping[str, list[Placement]] = field(
+        default_factory=dict
+    )  # by pod UID, in containers' order
+
+    def __iter__(self) -> Iterator[tuple[Workload, Placement]]:
+        return ((each, placed) for each in self.workloads for placed in self.placements.get(each.pod.uid, ()))
+
+
+def plan(
+    room: Room, workloads: Iterable[Workload], held: Mapping[Key, Grant], best_effort_size: int | None = None
+) -> Plan:
+    """Containers keep what they hold where that is still valid. Pods of one age stay in their order."""
+    ordered = sorted(workloads, key=lambda workload: workload.pod.created)
+    ledger = Ledger(room)
+    unmet = grant(ledger, ordered, held)
+    left = ledger.left()
+    pools = _Pools(left, best_effort_size)
+
+    def place(workload: Workload, demand: Demand) -> Placement:
+        if demand.cpus and (own := ledger.grants.get(demand.key)):
+            return Placement(demand, demand.qos, own.cpus, own.mems)
+        qos = pools.class_of(workload, demand)
+        core_type = demand.options.core_type and core_type_of(room.topology, demand)
+        cpus, reason = pools.cpus(qos, core_type), unmet.get(demand.key, "")
+        if not cpus:
+            cpus = pools.cpus(qos, None)
+            reason = reason or f"the {qos} pool, CPUs {cpus}, has no {core_type} cores"
+        if not reason:
+            return Placement(demand, qos, cpus)
+        return Placement(demand, qos, cpus, NO_CPUS, reason, _insists(ledger, workload, demand))
+
+    placements = {each.pod.uid: [place(each, demand) for demand in each.demands] for each in ordered}
+    return Plan(left, ordered, ledger.grants, pools.cpus("BE", None), placements)
+
+
+def as_it_stands(room: Room, workloads: Iterable[Workload], held: Mapping[Key, Grant]) -> Plan:
+    """An account of what is held that places nobody, for a node where the agent changes nothing."""
+    ledger, ordered = Ledger(room), sorted(workloads, key=lambda workload: workload.pod.created)
+    placements: dict[str, list[Placement]] = {}
+    for demand in (demand for workload in ordered for demand in workload.demands if demand.key in held):
+        own = held[demand.key]
+        ledger.take(demand, own)
+        placement = Placement(demand, "LSR" if demand.qos == "LSR" else "LSE", own.cpus, own.mems)
+        placements.setdefault(demand.key[0], []).append(placement)
+    left = ledger.left()
+    return Plan(left, ordered, ledger.grants, left.best_effort, placements)
+
+
+def notices(topology: Topology, workload: Workload) -> list[Notice]:
+    """What is wrong with a pod, on this machine."""
+    allowed = (*TIERS, *(kind.name for kind in topology.core_types))
+    ignored = {each.options.core_type for each in workload.demands if not core_type_of(topology, each)}
+    return [
+        *workload.notices,
+        *(
+            Notice("BadAnnotation", bad_value(f"{GROUP}/core-type", name, allowed))
+            for name in sorted(filter(None, ignored))
+            if name not in allowed
+        ),
+    ]
+
+
+def _insists(ledger: Ledger, workload: Workload, demand: Demand) -> bool:
+    request = request_of(ledger, demand)
+    exact = request.numa == "single" or request.cores == "whole" or binds(ledger, demand)
+    hard = workload.label or exact or request.core_type or demand.options.isolated
+    return bool(hard) and not workload.pod.critical
+
+
+class _Pools:
+    def __init__(self, room: Room, best_effort_size: int | None) -> None:
+        self._room, self._best_effort_size = room, best_effort_size
+        self._known: dict[tuple[QoSClass, str | None], CPUSet] = {}
+
+    def class_of(self, workload: Workload, demand: Demand) -> QoSClass:
+        if demand.qos != "SYSTEM":
+            return "BE" if demand.qos == "BE" else "LS"
+        spec = self._room.policy.spec
+        entitled = spec.reserved.explicit and workload.pod.namespace in spec.system_namespaces
+        return "SYSTEM" if entitled and self._room.reserved else "LS"
+
+    def cpus(self, qos: QoSClass, core_type: str | None) -> CPUSet:
+        if (cpus := self._known.get((qos, core_type))) is None:
+            room = self._room
+            cpus = room.best_effort if qos == "BE" else room.reserved if qos == "SYSTEM" else room.shared
+            if core_type:
+                cpus &= room.topology.cpus_of_type(core_type)
+            if qos == "BE" and self._best_effort_size is not None:
+                cpus = narrow(room, cpus, self._best_effort_size)
+            self._known[qos, core_type] = cpus
+        return cpus

@@ -1,0 +1,51 @@
+import itertools
+
+import pytest
+
+from dev import machines
+from dev.control_plane import control_plane
+from dev.simulation import SimulatedNode
+
+numbers = itertools.count()
+
+
+@pytest.fixture(scope="session")
+def cluster():
+    """Shared by the tests of one worker, so a test that changes it for all starts its own."""
+    with control_plane() as running:
+        yield running
+
+
+@pytest.fixture
+def make_node(cluster):
+    """Makes simulated nodes, by default with two sockets of four two-thread cores. No agent runs yet."""
+    nodes = []
+
+    def make(topology=None, **settings):
+        name = f"node-{next(numbers)}"
+        nodes.append(SimulatedNode(cluster, name, topology or machines.server(sockets=2), **settings))
+        return nodes[-1]
+
+    yield make
+    for node in nodes:
+        if node.name in cluster.processes:
+            node.kill()
+            print(cluster.log(node.name))  # pytest shows it if the test failed
+        selector = f"fieldSelector=spec.nodeName={node.name}"
+        for pod in cluster.get(f"/api/v1/pods?{selector}")["items"]:
+            path = "/api/v1/namespaces/{namespace}/pods/{name}".format(**pod["metadata"])
+            cluster.call("DELETE", f"{path}?gracePeriodSeconds=0")
+        for collection in ("/api/v1/nodes", "/apis/corepin.dev/v1alpha1/nodetopologies"):
+            cluster.call("DELETE", f"{collection}?fieldSelector=metadata.name={node.name}")
+        cluster.call(
+            "DELETE", f"/apis/corepin.dev/v1alpha1/cpupolicies?fieldSelector=metadata.name={node.name}"
+        )
+
+
+@pytest.fixture
+def node(make_node):
+    """A node whose agent is enforcing."""
+    node = make_node()
+    node.start()
+    node.wait_until_enforcing()
+    return node

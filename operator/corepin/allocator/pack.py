@@ -5,8 +5,9 @@ sockets and caches where the container holds CPUs already cost nothing.
 """
 
 from bisect import bisect_left
-from collections import Counter
-from itertools import combinations, islice
+from collections import defaultdict
+from collections.abc import Iterable
+from itertools import combinations, islice, pairwise
 from math import inf
 
 from corepin.allocator.distances import Nodes
@@ -41,23 +42,39 @@ def _without_search(layout: Layout, picker: Picker, free: int, count: int) -> li
 
 
 def _closest_nodes(layout: Layout, picker: Picker, free: int, count: int) -> list[int]:
-    required = layout.nodes_of(picker.held)
-    pools = {node: free & cpus for node, cpus in enumerate(layout.nodes) if (free | picker.held) & cpus}
-    roomiest = sorted(pools, key=lambda node: -pools[node].bit_count())
-    rooms = {node: room(picker, pools[node], pools[node].bit_count()) for node in roomiest}
+    required = layout.nodes_of(picker.held) if picker.held else ()
+    pools = [free & cpus for cpus in layout.nodes]
+    sizes = [pool.bit_count() for pool in pools]
+    roomiest = sorted(range(len(pools)), key=sizes.__getitem__, reverse=True)
+    if not required and picker.serves(pool := _only_choice([pools[n] for n in roomiest], count), count):
+        return [pool]
 
     def serves(nodes: Nodes) -> bool:
         return picker.serves(free & layout.cpus_of(nodes), count)
 
+    rooms = {n: room(picker, pools[n], sizes[n]) for n in roomiest if sizes[n] or n in required}
     found = Search(layout.distances, rooms, room(picker, 0, count), required, serves, ties=True).fewest()
-    others = {node: pools[node] for node in roomiest if node not in required}
+    families = defaultdict(list)
+    for node in rooms:
+        if node not in required:
+            families[layout.distances.family[node]].append(pools[node])
     variants = (
         pool
         for nodes in found
-        for pool in _with_twins(layout, others, nodes, free & layout.cpus_of(nodes), count)
+        for pool in _with_twins(families.values(), free & layout.cpus_of(nodes), count)
         if picker.serves(pool, count)
     )
     return list(islice(variants, CHOICES))
+
+
+def _only_choice(roomiest: list[int], count: int) -> int:
+    """The first few pools that hold the count, if the next can't stand in for the last of them; else 0."""
+    chosen = 0
+    for last, following in pairwise([*roomiest, 0]):
+        if (chosen | last).bit_count() >= count:
+            return chosen | last if (chosen | following).bit_count() < count else 0
+        chosen |= last
+    return 0
 
 
 def room(picker: Picker, pool: int, amount: int) -> Room:
@@ -67,17 +84,18 @@ def room(picker: Picker, pool: int, amount: int) -> Room:
     return (amount,)
 
 
-def _with_twins(layout: Layout, pools: dict[int, int], nodes: Nodes, pool: int, count: int) -> list[int]:
+def _with_twins(families: Iterable[list[int]], pool: int, count: int) -> list[int]:
     """The pool, and those that trading its nodes for twins gives: as close, and maybe better inside."""
-    family, variants = layout.distances.family, [pool]
-    for first, number in Counter(family[node] for node in nodes if node in pools).items():
-        twins = [cpus for node, cpus in pools.items() if family[node] == first]
-        if len(twins) > number:
-            trades = [sum(trade) for trade in islice(combinations(twins, number), CHOICES)]
-            others = ~sum(twins)
-            traded = (variant & others | trade for variant in variants for trade in trades)
-            variants = list(islice((new for new in traded if new.bit_count() >= count), CHOICES))
-    return list(dict.fromkeys([pool, *variants]))
+    variants = [pool]
+    for twins in families:
+        if 0 < (taken := pool & (family := sum(twins))) < family:
+            choices = islice(combinations(twins, touched(twins, taken)), CHOICES)
+            trades = [taken ^ trade for trade in map(sum, choices) if trade != taken]
+            traded = [
+                new for old in variants for trade in trades if (new := old ^ trade).bit_count() >= count
+            ]
+            variants = (variants + traded)[:CHOICES]
+    return variants
 
 
 def _fewest_sockets(layout: Layout, picker: Picker, pools: list[int], count: int) -> list[int]:

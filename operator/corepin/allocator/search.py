@@ -5,7 +5,7 @@ from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field
 from itertools import accumulate
 from math import inf
-from operator import add, le, sub
+from operator import add, gt, le, sub
 
 from corepin.allocator.distances import Distances, Nodes
 
@@ -70,6 +70,9 @@ class Search:
             self.steps -= len(rest)
             if not (rest := self._roomy_enough(rest, missing, need)):
                 return
+            if len(rest) == missing:
+                self._record((*chosen, *rest), self.distances.cost([*chosen, *rest]))
+                return
             at_best = [prices[node] + nearest[node] for node in rest]
             ranked = sorted(at_best)
             bound = cost + sum(ranked[:missing])
@@ -100,14 +103,15 @@ class Search:
 
     def _without_lesser_twins(self, node: int, rest: list[int]) -> list[int]:
         family, rooms = self.distances.family, self.rooms
-        return [n for n in rest if family[n] != family[node] or not all(map(le, rooms[n], rooms[node]))]
+        own, room = family[node], rooms[node]
+        return [n for n in rest if family[n] != own or (rooms[n] != room and any(map(gt, rooms[n], room)))]
 
     def _loses_tie(self, chosen: Nodes, missing: int, rest: list[int]) -> bool:
         return not self.ties and tuple(sorted([*chosen, *sorted(rest)[:missing]])) >= self._found[0]
 
     def _record(self, nodes: Nodes, cost: int) -> None:
         self.steps -= len(nodes)
-        if not self.accept(nodes := tuple(sorted(nodes))):
+        if cost > self._cost or not self.accept(nodes := tuple(sorted(nodes))):
             return
         if cost < self._cost:
             self._found, self._cost = [nodes], cost

@@ -1,0 +1,70 @@
+"""The stock kube-scheduler on a local control plane, with or without the extender."""
+
+import json
+import sys
+import urllib.request
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from corepin.api.base import Object
+from dev.control_plane import ControlPlane, free_port
+from dev.waiting import until
+
+NAME = "corepin"  # what pods give as their schedulerName
+# A change of a NodeTopology is no event to the scheduler, which would leave a refused pod for five minutes.
+FLAGS = ("--pod-max-in-unschedulable-pods-duration=10s",)
+_opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+
+
+def extender_configuration(url: str) -> Object:
+    """One entry of a KubeSchedulerConfiguration's `extenders`."""
+    return {
+        "urlPrefix": url,
+        "filterVerb": "filter",
+        "prioritizeVerb": "prioritize",
+        "bindVerb": "bind",
+        "weight": 2,  # as much as affinity or spread
+        "nodeCacheCapable": True,
+        "ignorable": False,  # or the scheduler may itself bind a pod that the bind verb has refused
+        "httpTimeout": "10s",
+    }
+
+
+def ask(url: str, body: object = None) -> bytes:
+    """A GET or, with a body, a POST to the extender. Raises urllib's HTTPError."""
+    data = body if body is None or isinstance(body, bytes) else json.dumps(body).encode()
+    with _opener.open(url, data, timeout=60) as response:
+        return bytes(response.read())
+
+
+@contextmanager
+def extender(cluster: ControlPlane, kubeconfig: Path | None = None) -> Iterator[str]:
+    """Gives its URL once it is ready."""
+    port = free_port()
+    command = (sys.executable, "-m", "corepin", "extender", f"--port={port}")
+    cluster.spawn("extender", *command, KUBECONFIG=str(kubeconfig or cluster.kubeconfig))
+    try:
+        until(lambda: ask(f"http://127.0.0.1:{port}/readyz"), "the extender", timeout=300, poll=0.1)
+        yield f"http://127.0.0.1:{port}"
+    finally:
+        cluster.stop("extender")
+
+
+@contextmanager
+def scheduler(cluster: ControlPlane, extender_url: str | None = None) -> Iterator[None]:
+    configuration = {
+        "apiVersion": "kubescheduler.config.k8s.io/v1",
+        "kind": "KubeSchedulerConfiguration",
+        "clientConnection": {"kubeconfig": str(cluster.kubeconfig), "qps": 500, "burst": 500},
+        "leaderElection": {"leaderElect": False},
+        "profiles": [{"schedulerName": NAME}],
+        "extenders": [extender_configuration(extender_url)] if extender_url else [],
+    }
+    path = cluster.folder / "scheduler.json"
+    path.write_text(json.dumps(configuration))
+    cluster.spawn("kube-scheduler", "kube-scheduler", f"--config={path}", "--secure-port=0", *FLAGS)
+    try:
+        yield
+    finally:
+        cluster.stop("kube-scheduler")

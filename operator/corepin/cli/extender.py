@@ -1,0 +1,24 @@
+"""`corepin extender`."""
+
+import click
+
+
+@click.command()
+@click.option(
+    "--port", type=click.IntRange(1, 65535), default=8888, show_default=True, help="For plain HTTP."
+)
+@click.option(
+    "--address",
+    default="127.0.0.1",
+    show_default=True,
+    help="Whoever can reach it can bind pods, so only the scheduler should.",
+)
+def extender(port: int, address: str) -> None:
+    """Run the kube-scheduler extender, with in-cluster credentials or else KUBECONFIG."""
+    from corepin.cluster.client import ApiError
+    from corepin.scheduler.main import main
+
+    try:
+        main(address, port)
+    except (ApiError, OSError) as error:
+        raise click.ClickException(str(error)) from error

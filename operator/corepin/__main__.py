@@ -1,3 +1,3 @@
 from corepin.cli import main
 
-main()
+main(prog_name="corepin")

@@ -5,7 +5,19 @@ from importlib import import_module
 import click
 
 # Each is the function of that name in the module of that name.
-COMMANDS = ("show", "explain", "plan", "discover", "doctor", "crds", "run", "extender", "uninstall")
+COMMANDS = (
+    "show",
+    "explain",
+    "plan",
+    "discover",
+    "doctor",
+    "crds",
+    "completion",
+    "run",
+    "extender",
+    "uninstall",
+)
+_KUBECTL_FLAGS = ("--kubeconfig", "--context", "--namespace", "-n")
 
 
 class _Commands(click.Group):
@@ -15,7 +27,15 @@ class _Commands(click.Group):
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         return getattr(import_module(f"{__name__}.{cmd_name}"), cmd_name) if cmd_name in COMMANDS else None
 
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        """As with kubectl, the flags that choose a cluster may come before the command."""
+        start = 0
+        while start < len(args) and args[start].partition("=")[0] in _KUBECTL_FLAGS:
+            start += 1 if "=" in args[start] else 2
+        return super().parse_args(ctx, [*args[start : start + 1], *args[:start], *args[start + 1 :]])
 
-@click.group(cls=_Commands)
+
+@click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(package_name="corepin")
 def main() -> None:
     """Topology-aware CPU pinning for Kubernetes nodes."""

@@ -1,0 +1,27 @@
+"""`corepin discover`."""
+
+from pathlib import Path
+
+import click
+
+from corepin.cli.options import host_root_option, output_option
+from corepin.cli.terminal import echo, echo_object
+
+
+@click.command()
+@host_root_option
+@output_option
+def discover(host_root: Path | None, output: str | None) -> None:
+    """Draw this machine's CPUs. Needs no cluster.
+
+    With -o, print the NodeTopology that an agent would publish here with no pods and no policy.
+    """
+    from corepin.api.node_topology import node_topology
+    from corepin.cli.sources.host import read_host
+    from corepin.cli.views.node import draw_node
+
+    name, status = read_host(host_root)
+    if output:
+        echo_object(node_topology(name, status), output)
+    else:
+        echo(draw_node(name, status))

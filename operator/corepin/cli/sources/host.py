@@ -1,0 +1,36 @@
+"""A machine as it would be published with no pods and no policy."""
+
+import os
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from corepin.api.node_topology import Status
+from corepin.api.policy import Policy, PolicyError
+from corepin.cli.sources import capture
+from corepin.cli.terminal import Failure
+from corepin.qos.planner import plan
+from corepin.qos.report import report
+from corepin.qos.room import Room
+from corepin.topology import DiscoveryError, Topology
+
+
+def read_host(root: Path | None) -> tuple[str, Status]:
+    """Its name and its status. `root` is a folder or a capture."""
+    root = root or Path("/")
+    try:
+        room = Room.empty(_discover(root), Policy())
+    except (DiscoveryError, PolicyError, OSError) as error:
+        raise Failure(error) from None
+    name = root.resolve().name.partition(".tar")[0] or os.uname().nodename
+    return name.lower(), report(plan(room, [], {}))
+
+
+def _discover(root: Path) -> Topology:
+    if not root.is_file():
+        return Topology.discover(root)
+    with TemporaryDirectory() as folder:
+        capture.unpack(root, Path(folder))
+        try:
+            return Topology.discover(folder)
+        except DiscoveryError as error:
+            raise DiscoveryError(str(error).replace(folder, str(root))) from None

@@ -1,0 +1,114 @@
+"""The one way out to the terminal, so that no name or message can carry a control character there."""
+
+import json
+import os
+import shutil
+import textwrap
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import NamedTuple
+
+import click
+
+ANSWER_IS_NO = 3  # the exit code when a command worked, and something doesn't fit or is at fault
+
+
+class Styled(NamedTuple):
+    text: str
+    colour: str | None = None
+    bold: bool = False
+
+
+Span = str | Styled
+Line = list[Span]
+
+
+class Failure(click.ClickException):
+    """Ends the command with one line and exit code 1."""
+
+    def __init__(self, cause: object) -> None:
+        super().__init__(_printable(str(cause)))
+
+
+def echo(lines: Iterable[Line]) -> None:
+    """click drops the colours unless it writes to a terminal."""
+    text = "\n".join("".join(map(_render, line)).rstrip() for line in lines)
+    click.echo(text, color=False if os.environ.get("NO_COLOR") or os.environ.get("TERM") == "dumb" else None)
+
+
+def echo_object(fields: dict[str, object], form: str) -> None:
+    """Both forms escape control characters themselves."""
+    if form == "json":
+        click.echo(json.dumps(fields, indent=2))
+    else:
+        from corepin.api.crds import to_yaml
+
+        click.echo(to_yaml(fields), nl=False)
+
+
+def width() -> int:
+    return max(shutil.get_terminal_size().columns, 40)
+
+
+def paragraph(text: str, lead: Span = "", indent: int = 0) -> Iterator[Line]:
+    """Wrapped text that hangs beside its lead. Only a word longer than a line is broken."""
+    margin = indent + _length(lead)
+    room = max(width() - margin, 20)
+    for number, part in enumerate(textwrap.wrap(_printable(text), room, break_on_hyphens=False) or [""]):
+        yield [" " * margin, part] if number else [" " * indent, lead, part]
+
+
+def table(rows: Sequence[Sequence[Span]], indent: int = 0) -> Iterator[Line]:
+    """Columns as wide as their widest cell. The last one wraps."""
+    widths = [max(map(_length, column)) + 2 for column in zip(*rows, strict=True)][:-1]
+    room = max(width() - indent - sum(widths), 16)
+    for *cells, last in rows:
+        line: Line = [" " * indent]
+        for cell, size in zip(cells, widths, strict=True):
+            line += [cell, " " * (size - _length(cell))]
+        styled = _styled(last)
+        for part in _fold(_printable(styled.text), room):
+            yield [*line, styled._replace(text=part)]
+            line = [" " * (indent + sum(widths))]
+
+
+def heading(text: str, colour: str | None = None) -> Iterator[Line]:
+    yield []
+    yield [Styled(text, colour, bold=True)]
+
+
+def count(number: int, noun: str) -> str:
+    return f"{number} {noun}{'s' * (number != 1)}"
+
+
+def some(names: Sequence[str] | Mapping[str, object], shown: int = 4) -> str:
+    more = len(names) - shown
+    return ", ".join(list(names)[:shown]) + f" and {more} more" * (more > 0)
+
+
+def _fold(text: str, room: int) -> list[str]:
+    """A cpulist may break after a comma, but never inside a number."""
+    if len(text) <= room:
+        return [text]
+    lines = [""]
+    for word in text.replace(",", ",\n").replace(" ", " \n").split("\n"):
+        if lines[-1] and len(lines[-1] + word.rstrip()) > room:
+            lines.append("")
+        lines[-1] += word if lines[-1] else word.lstrip()
+    return lines
+
+
+def _styled(span: Span) -> Styled:
+    return Styled(span) if isinstance(span, str) else span
+
+
+def _length(span: Span) -> int:
+    return len(_printable(_styled(span).text))
+
+
+def _render(span: Span) -> str:
+    text, colour, bold = _styled(span)
+    return click.style(_printable(text), fg=colour, bold=bold or None) if colour or bold else _printable(text)
+
+
+def _printable(text: str) -> str:
+    return text if text.isprintable() else "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)

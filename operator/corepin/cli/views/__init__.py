@@ -1,0 +1,1 @@
+"""What the commands print for people. Each view yields lines, which `terminal.echo` writes."""

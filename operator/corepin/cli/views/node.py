@@ -1,0 +1,101 @@
+"""One node: its picture, and the legend that says who holds which CPU."""
+
+from collections.abc import Iterator, Mapping
+from string import ascii_uppercase
+
+from corepin.api.node_topology import ContainerStatus, Status, Waiting
+from corepin.cli.terminal import Line, Span, Styled, count, heading, paragraph, some, table
+from corepin.cli.views import picture
+from corepin.qos.report import room_of
+from corepin.topology import CPUSet, Topology
+
+_COLOURS = ("green", "cyan", "magenta", "yellow", "bright_blue")
+
+
+def draw_node(name: str, status: Status, notes: Mapping[str, str] | None = None) -> Iterator[Line]:
+    """`notes` are a word or two on some of the owners, by their full names."""
+    room = room_of(status)
+    topology = room.topology
+    unowned = [
+        (Styled("#", "red"), "reserved", room.reserved),
+        (Styled("."), "free", room.free - status.isolated),
+        (Styled("+"), "free and isolated", room.free & status.isolated),
+    ]
+    marks = dict.fromkeys(topology.cpus, Styled("x"))
+    marks |= {cpu: mark for mark, _, cpus in unowned for cpu in cpus}
+    legend: list[list[Span]] = []
+    for number, owner in enumerate(sorted(status.assignments, key=lambda each: min(each.cpus, default=0))):
+        letter = ascii_uppercase[number % 26]
+        mark = Styled(letter.lower() if owner.qos_class == "LSR" else letter, _COLOURS[number % 5], bold=True)
+        marks |= dict.fromkeys(owner.cpus, mark)
+        note = (notes or {}).get(full_name(owner))
+        cpus_and_note = f"{owner.cpus} ({note})" if note else str(owner.cpus)
+        legend.append([mark, full_name(owner), owner.qos_class, cpus_and_note])
+    fenced = CPUSet.of(cpu for cpu, mark in marks.items() if mark == Styled("x"))
+    unowned += [(Styled("x"), "out of pods' reach", fenced), (Styled(" "), "offline", status.offline)]
+    legend += [[mark, meaning, "", str(cpus)] for mark, meaning, cpus in unowned if cpus]
+
+    yield from paragraph(_totals(topology), Styled(f"{name}: ", bold=True))
+    yield []
+    yield from picture.draw(topology, marks)
+    yield []
+    yield from paragraph(picture.key(topology) + " Letters repeat after Z." * (len(status.assignments) > 26))
+    yield from table(legend, indent=2)
+
+
+def draw_state(status: Status, stale: str) -> Iterator[Line]:
+    """What the agent says of itself and of the containers that wait."""
+    facts = [
+        ["Shared pool", str(status.pools.shared)],
+        ["Best-effort pool", str(status.pools.best_effort)],
+        ["Policy", str(status.policy)],
+        ["Enforcement", status.enforcement],
+    ]
+    yield []
+    yield from table(facts)
+    yield from draw_waiting("Waiting", status.waiting)
+    if found := [*filter(None, [stale]), *troubles(status)]:
+        yield from heading("Needs attention", "red")
+        for trouble in found:
+            yield from paragraph(trouble, indent=2)
+
+
+def draw_waiting(title: str, waiting: list[Waiting]) -> Iterator[Line]:
+    alike: dict[tuple[str, bool], list[str]] = {}
+    for each in waiting:
+        alike.setdefault((each.reason, each.refused), []).append(full_name(each))
+    if alike:
+        yield from heading(title, "yellow")
+    for (reason, refused), names in alike.items():
+        yield from paragraph(f"{some(names)} ({meanwhile(refused)})", indent=2)
+        yield from paragraph(reason, indent=4)
+
+
+def troubles(status: Status) -> list[str]:
+    bad = {("Ready", "False"): "Not ready", ("Enforcing", "False"): "Not enforcing"}
+    bad["Degraded", "True"] = "Degraded"
+    return [
+        f"{bad[each.type, each.status]} ({each.reason}): {each.message}"
+        for each in status.conditions
+        if (each.type, each.status) in bad
+    ]
+
+
+def meanwhile(refused: bool) -> str:
+    return "kept from starting" if refused else "in a pool meanwhile"
+
+
+def full_name(container: ContainerStatus) -> str:
+    return f"{container.namespace}/{container.pod}/{container.container}"
+
+
+def _totals(topology: Topology) -> str:
+    kinds = ", ".join(f"{len(kind.cpus)} {kind.name}" for kind in topology.core_types)
+    parts = [
+        count(len(topology.cpus), "CPU") + (f" ({kinds})" if kinds else ""),
+        count(len(topology.cores), "core"),
+        count(len(topology.caches), "cache"),
+        count(len(topology.nodes), "zone"),
+        count(len(topology.sockets), "socket"),
+    ]
+    return ", ".join(parts)

@@ -1,20 +1,29 @@
 """Rewrites the files that are generated from the models and from .proto files."""
 
+import json
 import subprocess
 import sys
 from pathlib import Path
 
-from corepin.api import crds
-from dev import PROJECT
+from corepin.api import admission, crds
+from corepin.api.values import Values
+from dev import PROJECT, reference
 
 HEADER = "# Generated from operator/corepin/api by `make generate`.\n"
+CHART = PROJECT / "charts/corepin"
 
 
 def files() -> dict[Path, str]:
-    return {
-        PROJECT / folder / f"{definition['spec']['names']['plural']}.yaml": HEADER + crds.to_yaml(definition)
+    definitions = {
+        folder / "crds" / f"{definition['spec']['names']['plural']}.yaml": HEADER + crds.to_yaml(definition)
         for definition in crds.definitions()
-        for folder in ("crds", "charts/corepin/crds")
+        for folder in (PROJECT, CHART)
+    }
+    return definitions | {
+        CHART / "values.yaml": HEADER + reference.values_yaml(),
+        CHART / "values.schema.json": json.dumps(crds.schema_of(Values), indent=2) + "\n",
+        CHART / "files/annotations.yaml": HEADER + crds.to_yaml(admission.policy_spec()),
+        PROJECT / "docs/reference.md": reference.reference(),
     }
 
 

@@ -1,0 +1,55 @@
+{{/* A cluster has one corepin, so names don't depend on the release's. */}}
+
+{{/* This and the next take the name of a component. */}}
+{{- define "corepin.selector" -}}
+app.kubernetes.io/name: corepin
+app.kubernetes.io/component: {{ . }}
+{{- end }}
+
+{{- define "corepin.labels" -}}
+labels:
+  {{- include "corepin.selector" . | nindent 2 }}
+{{- end }}
+
+{{- define "corepin.image" -}}
+image: {{ printf "%s:%s" .Values.image.repository (.Values.image.tag | default .Chart.AppVersion) | quote }}
+imagePullPolicy: {{ .Values.image.pullPolicy }}
+{{- end }}
+
+{{- define "corepin.pullSecrets" -}}
+imagePullSecrets:
+  {{- range .Values.image.pullSecrets }}
+  - name: {{ quote . }}
+  {{- else }} []
+  {{- end }}
+{{- end }}
+
+{{/* For every container. Takes the user's id. */}}
+{{- define "corepin.securityContext" -}}
+securityContext:
+  runAsUser: {{ . }}
+  runAsGroup: {{ . }}
+  runAsNonRoot: {{ ne . 0 }}
+  allowPrivilegeEscalation: false
+  readOnlyRootFilesystem: true
+  capabilities: {drop: [ALL]}
+  seccompProfile: {type: RuntimeDefault}
+{{- end }}
+
+{{- define "corepin.kubeletPath" -}}
+{{- $moved := dict "k0s" "/var/lib/k0s/kubelet" "microk8s" "/var/snap/microk8s/common/var/lib/kubelet" }}
+{{- .Values.hostPaths.kubelet | default (get $moved .Values.distribution) | default "/var/lib/kubelet" }}
+{{- end }}
+
+{{/* "true" or nothing. Under auto, an agent that could write keeps its mounts, as it may have work to undo. */}}
+{{- define "corepin.publishOnly" -}}
+{{- $result := eq (toString .Values.publishOnly) "true" }}
+{{- if eq (toString .Values.publishOnly) "auto" }}
+  {{- $installed := lookup "apps/v1" "DaemonSet" .Release.Namespace "corepin" }}
+  {{- $result = or .Release.IsInstall (eq (dig "metadata" "annotations" "corepin.dev/publish-only" "" $installed) "true") }}
+  {{- range append (values .Values.policies) .Values.policy }}
+    {{- $result = and $result (eq (get . "enforcement") "none") }}
+  {{- end }}
+{{- end }}
+{{- if $result }}true{{ end }}
+{{- end }}

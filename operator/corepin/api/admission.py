@@ -1,0 +1,79 @@
+"""The ValidatingAdmissionPolicy that catches a misspelt annotation or class label when it is applied."""
+
+import json
+from collections.abc import Mapping
+
+from corepin.api.annotations import CLASS_LABELS, CLASSES, KEYS
+from corepin.api.base import GROUP, Object
+
+_RESOURCES = {
+    "": ["pods", "replicationcontrollers"],
+    "apps": ["daemonsets", "deployments", "replicasets", "statefulsets"],
+    "batch": ["cronjobs", "jobs"],
+}
+_OURS = f"^([^/]*[.])?{GROUP.replace('.', '[.]')}/"
+
+
+def _pod_metadata(name: str) -> str:
+    """CEL for the metadata of a pod, or of a workload's pod template."""
+    return (
+        f"{name} == null ? dyn({{}}) : "
+        f"(request.kind.kind == 'Pod' ? dyn({name}) : "
+        f"request.kind.kind == 'CronJob' ? dyn({name}).spec.jobTemplate.spec.template : "
+        f"dyn({name}).spec.template).?metadata.orValue({{}})"
+    )
+
+
+def _checks(field: str, allowed: Mapping[str, tuple[str, ...]]) -> tuple[dict[str, str], list[Object]]:
+    """The variables and validations for `annotations` or `labels`."""
+    new, old = f"variables.pod.{field}", f"variables.oldPod.?{field}.orValue({{}})"
+    table, name = f"variables.{field}Allowed", "key.split('/')[1]"
+    unknown, bad = f"variables.{field}Unknown", f"variables.{field}Bad"
+    variables = {
+        f"{field}Allowed": json.dumps(allowed),
+        # What was there before passes, so that an object that predates the policy can still be updated.
+        f"{field}Changed": f"variables.pod.?{field}.orValue({{}}).filter(key, key.matches('{_OURS}') && "
+        f"!(key in {old} && {old}[key] == {new}[key]))",
+        f"{field}Unknown": f"variables.{field}Changed.filter(key, !({name} in {table}))",
+        f"{field}Bad": f"variables.{field}Changed.filter(key, {name} in {table} && "
+        f"!{table}[{name}].exists(value, value.lowerAscii() == {new}[key].trim().lowerAscii()))",
+    }
+    keys = ", ".join(f"{GROUP}/{key}" for key in allowed)
+    messages = {
+        unknown: f"'unknown {field[:-1]} ' + {unknown}[0] + '; the known {field} are {keys}'",
+        bad: f"{bad}[0] + ' must be one of ' + {table}[{bad}[0].split('/')[1]].join(', ')",
+    }
+    return variables, [
+        {"expression": f"size({faults}) == 0", "messageExpression": message}
+        for faults, message in messages.items()
+    ]
+
+
+def policy_spec() -> Object:
+    variables = {"pod": _pod_metadata("object"), "oldPod": _pod_metadata("oldObject")}
+    validations = []
+    for field, allowed in (("annotations", KEYS), ("labels", {CLASS_LABELS[0].partition("/")[2]: CLASSES})):
+        more_variables, more_validations = _checks(field, allowed)
+        variables |= more_variables
+        validations += more_validations
+    rules = [
+        {"apiGroups": [group], "apiVersions": ["v1"], "resources": names, "operations": ["CREATE", "UPDATE"]}
+        for group, names in _RESOURCES.items()
+    ]
+    conditions = {
+        "not-a-mirror-pod": "!('kubernetes.io/config.mirror' in object.metadata.?annotations.orValue({}))",
+        # Nobody would read the refusal, and a workload that predates the policy would lose its pods.
+        "not-made-by-a-controller": "request.operation != 'CREATE' || "
+        "!object.metadata.?ownerReferences.orValue([]).exists(owner, owner.?controller.orValue(false))",
+    }
+    return {
+        "failurePolicy": "Ignore",  # it is a convenience, and the agent checks again
+        "matchConstraints": {"resourceRules": rules},
+        "matchConditions": _named(conditions),
+        "variables": _named(variables),
+        "validations": validations,
+    }
+
+
+def _named(expressions: Mapping[str, str]) -> list[Object]:
+    return [{"name": name, "expression": expression} for name, expression in expressions.items()]

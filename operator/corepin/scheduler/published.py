@@ -1,0 +1,68 @@
+"""The little that the extender keeps of each NodeTopology."""
+
+from collections.abc import Hashable, Mapping
+from dataclasses import dataclass, field, replace
+from weakref import WeakValueDictionary
+
+from pydantic import ValidationError
+
+from corepin.api.base import GROUP, NO_CPUS, Object, describe
+from corepin.api.node_topology import Status
+from corepin.api.quantity import units
+from corepin.qos.report import room_of, topology_of
+from corepin.qos.room import Room
+from corepin.topology import CPUSet, NumaNode, Topology
+
+FreeDevices = Mapping[str, Mapping[int, int]]  # by resource and zone
+_models: WeakValueDictionary[Hashable, Topology] = WeakValueDictionary()
+
+
+@dataclass(frozen=True, slots=True)
+class Published:
+    node: str
+    room: Room | None = None  # None where no CPUs are given out
+    trouble: str = ""  # why not
+    pods: Mapping[str, CPUSet] = field(default_factory=dict)  # those that the agent has planned, by UID
+    devices: FreeDevices = field(default_factory=dict)
+    agent_pod: str | None = None
+
+
+def read_published(body: Object) -> Published:
+    """Never raises for a bad status, or the mirror would go on believing the one before."""
+    node = body["metadata"]["name"]
+    if not body.get("status"):
+        return Published(node, trouble="the node's NodeTopology has no status yet")
+    try:
+        return _read(node, Status.model_validate(body["status"]))
+    except ValueError as error:
+        cause = describe(error) if isinstance(error, ValidationError) else error
+        return Published(node, trouble=f"the node's NodeTopology can't be read: {cause}")
+
+
+def _read(node: str, status: Status) -> Published:
+    if not status.holds("Enforcing"):
+        reason = next((each.reason for each in status.conditions if each.type == "Enforcing"), "Unknown")
+        return Published(node, trouble=f"the node's corepin agent is not enforcing ({reason})")
+    pods = {waiting.uid: NO_CPUS for waiting in status.waiting}
+    for assignment in status.assignments:
+        pods[assignment.uid] = pods.get(assignment.uid, NO_CPUS) | assignment.cpus
+    devices: dict[str, dict[int, int]] = {}
+    for zone in status.zones:
+        for resource in zone.resources:
+            if "/" in resource.name and not resource.name.startswith(f"{GROUP}/"):
+                devices.setdefault(resource.name, {})[zone.id] = units(resource.available)
+    return Published(
+        node, room_of(status, _model_of(topology_of(status))), "", pods, devices, status.agent_pod
+    )
+
+
+def _model_of(machine: Topology) -> Topology:
+    """One Topology for all machines of a model, so that they share what the allocator derives from it.
+
+    It has no memory sizes: those differ a little from machine to machine, and the planner reads the room's.
+    """
+    zones = tuple((node.id, node.cpus, *node.distances.items()) for node in machine.nodes)
+    groups = (machine.cores, machine.sockets, machine.caches, machine.core_types, zones)
+    bare = tuple(NumaNode(node.id, node.cpus, node.distances) for node in machine.nodes)
+    key = (machine.cpus, machine.isolated, machine.offline, groups)
+    return _models.setdefault(key, replace(machine, nodes=bare))

@@ -1,0 +1,44 @@
+"""The verbs over HTTP."""
+
+from collections.abc import Awaitable, Callable
+from typing import TypeVar
+
+from aiohttp import web
+from aiohttp.typedefs import Handler
+from pydantic import ValidationError
+
+from corepin.api.base import describe
+from corepin.scheduler.fleet import Fleet
+from corepin.scheduler.protocol import Binding, Candidates, Message
+from corepin.scheduler.verbs import Unready, Verbs
+
+LARGEST_REQUEST = 16 * 2**20  # about a thousand whole Nodes
+M = TypeVar("M", bound=Message)
+
+
+def application(fleet: Fleet, verbs: Verbs) -> web.Application:
+    async def healthz(_: web.Request) -> web.Response:
+        return web.Response(text="ok")
+
+    async def readyz(_: web.Request) -> web.Response:
+        return web.Response(text=fleet.unready or "ok", status=503 if fleet.unready else 200)
+
+    app = web.Application(client_max_size=LARGEST_REQUEST)
+    app.router.add_post("/filter", _handler(Candidates, verbs.filter))
+    app.router.add_post("/prioritize", _handler(Candidates, verbs.prioritize))
+    app.router.add_post("/bind", _handler(Binding, verbs.bind))
+    app.router.add_get("/healthz", healthz)
+    app.router.add_get("/readyz", readyz)
+    return app
+
+
+def _handler(message: type[M], verb: Callable[[M], Awaitable[object]]) -> Handler:
+    async def handle(request: web.Request) -> web.Response:
+        try:
+            return web.json_response(await verb(message.model_validate_json(await request.read())))
+        except ValidationError as error:
+            raise web.HTTPBadRequest(text=describe(error)) from None
+        except Unready as error:
+            raise web.HTTPServiceUnavailable(text=str(error)) from None
+
+    return handle

@@ -1,7 +1,7 @@
 PYTHON ?= python3
 export PATH := $(CURDIR)/.venv/bin:$(CURDIR)/.tools/bin:$(PATH)
 
-.PHONY: setup demo lint test bench generate
+.PHONY: setup demo lint test node test-node bench generate
 
 setup: .tools/installed
 
@@ -27,6 +27,14 @@ lint: setup
 
 test: lint
 	.venv/bin/pytest --quiet --numprocesses 3 --dist loadfile
+
+node: setup
+	@.venv/bin/python -m dev.node.prerequisites
+	@.venv/bin/python -m dev.node.build
+
+# qemu keeps to one core, so the two tiers run side by side.
+test-node: node
+	.venv/bin/pytest --verbose --numprocesses 2 --dist loadgroup tests/node
 
 # ONLY="allocator planner" picks modules of dev/bench.
 bench: setup

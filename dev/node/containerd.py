@@ -36,11 +36,10 @@ plugin_registration_timeout = "30s"
 """
 # The namespaces' first process. It starts containerd again after a clean stop, so that containers live on.
 INIT = f"""\
-folder=$1; shift
 for private in /run /var/lib /var/log {ROOT}; do mount -t tmpfs private $private; done
-for options; do mount --mkdir -t cgroup -o $options cgroup {ROOT}/${{options#name=}}; done
+{{mount_cgroups}}
 ip link set lo up
-while containerd --config $folder/containerd.toml; do :; done
+while containerd --config "$1/containerd.toml"; do :; done
 """
 
 
@@ -49,6 +48,7 @@ class Containerd:
         self.folder = folder
         self.socket = folder / "containerd.sock"
         self.nri_socket = folder / "run/nri/nri.sock"
+        self.log = folder / "containerd.log"
 
     def configure(self, nri: bool) -> None:
         config = CONFIG.format(folder=self.folder, pause=images.PAUSE, nri_off=str(not nri).lower())
@@ -87,28 +87,19 @@ def containerd(folder: Path, cgroups: Cgroups) -> Iterator[Containerd]:
     for program in ("containerd", "containerd-shim-runc-v2"):
         (folder / "bin" / program).symlink_to(debian.node_tree() / "usr/bin" / program)
     # The cgroups that a process is in become the roots of its new cgroup namespace.
-    join = "".join(f"echo $$ >{top}/cgroup.procs; " for top in cgroups.branches.values())
-    private = "--mount --pid --net --ipc --uts --cgroup --mount-proc --fork --kill-child"
-    with (folder / "containerd.log").open("w") as log:
+    join = "".join(f"echo $$ >{top}/cgroup.procs; " for top in cgroups.tops)
+    unshare = "unshare --mount --pid --net --ipc --uts --cgroup --mount-proc --fork --kill-child"
+    init = INIT.format(mount_cgroups=cgroups.mount_script)
+    with runtime.log.open("w") as log:
         process = subprocess.Popen(
-            [
-                "sh",
-                "-ec",
-                f'{join}exec unshare {private} "$@"',
-                "-",
-                "sh",
-                "-ec",
-                INIT,
-                "-",
-                folder,
-                *cgroups.branches,
-            ],
+            ["sh", "-ec", f'{join}exec {unshare} "$@"', "-", "sh", "-ec", init, "-", folder],
             env={"PATH": f"{folder}/bin:{os.environ['PATH']}"},
             stdout=log,
             stderr=log,
         )
     try:
         runtime.wait()
+        cgroups.delegate()
         runtime.load(images.pause())
         runtime.load(images.busybox())
         yield runtime

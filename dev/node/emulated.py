@@ -20,6 +20,10 @@ cni.bin_dir = "/usr/lib/cni"
 [plugins."io.containerd.grpc.v1.cri".containerd.runtimes.runc]
 runtime_type = "io.containerd.runc.v2"
 options.SystemdCgroup = {systemd}
+# runc under the name of a VM runtime, as that name is all that corepin sees of one.
+[plugins."io.containerd.grpc.v1.cri".containerd.runtimes.kata]
+runtime_type = "io.containerd.runc.v2"
+options.SystemdCgroup = {systemd}
 [plugins."io.containerd.nri.v1.nri"]
 disable = {nri_off}
 # Emulation is some twenty times slower than the machines that the defaults are meant for.
@@ -42,12 +46,13 @@ KUBELET_CONFIG = {
 
 
 class EmulatedNode(Node):
-    patience, poll = 300, 0.5
+    patience, poll = 180, 0.5
 
     def __init__(self, cluster: ControlPlane) -> None:
         super().__init__(cluster, "guest")
         self.guest = Guest(cluster)
         self.cgroup_driver = "systemd"
+        self.installed = False
 
     def run(self, script: str) -> str:
         return self.guest.run(script)
@@ -65,6 +70,12 @@ class EmulatedNode(Node):
         self.guest.write("/etc/kubelet.json", json.dumps(config))
         self.run("systemctl restart kubelet")
 
+    def switch_to_cgroupfs(self) -> None:
+        """Takes a node with no pods. The next start of the kubelet completes it."""
+        self.cgroup_driver = "cgroupfs"
+        self.run("systemctl stop kubelet kubepods.slice")
+        self.restart_containerd()
+
     def install(self, **values: object) -> None:
         """Installs or upgrades the chart, and waits for its agent."""
         repository, tag = images.COREPIN.split(":")
@@ -79,9 +90,11 @@ class EmulatedNode(Node):
             f"--values={file}",
             "--create-namespace",
         )
+        self.installed = True
 
     def uninstall(self) -> None:
         self._helm("uninstall", "corepin")
+        self.installed = False
 
     def _helm(self, *arguments: str) -> None:
         self.cluster.helm(*arguments, f"--namespace={NAMESPACE}", "--wait", f"--timeout={self.patience}s")
@@ -92,13 +105,22 @@ class EmulatedNode(Node):
         agents = [pod for pod in pods if pod["metadata"]["ownerReferences"][0]["kind"] == "DaemonSet"]
         return dict(agents[0]["status"]["containerStatuses"][0])
 
+    def agent_id(self) -> str:
+        return str(self.agent()["containerID"]).removeprefix("containerd://")
+
+    def agent_pid(self) -> int:
+        return int(self.run(f"cat /run/containerd/*.task/k8s.io/{self.agent_id()}/init.pid"))
+
     def start(self, *pods: Object) -> None:
         names = [self.submit(pod)["metadata"]["name"] for pod in pods]
         for name in names:
             self.wait_until_running(name)
 
     def wait_until_running(self, name: str) -> None:
-        self.until(lambda: self.pod(name)["status"]["phase"] == "Running", f"{name} to run")
+        def running() -> bool:
+            return all("running" in each["state"] for each in self.pod(name)["status"]["containerStatuses"])
+
+        self.until(running, f"{name} to run")
 
     def delete(self, *names: str) -> None:
         for name in names:
@@ -114,8 +136,13 @@ class EmulatedNode(Node):
 
     def bandwidth(self, name: str, of_pod: bool = False) -> Bandwidth:
         cgroup = f"{self.cgroup(name)}/{'..' if of_pod else '.'}"
-        quota, _, burst = self.run(f"cat {cgroup}/cpu.max {cgroup}/cpu.max.burst").split()
-        return Bandwidth(None if quota == "max" else int(quota), int(burst))
+        return Bandwidth.parse(self.run(f"cat {cgroup}/cpu.max {cgroup}/cpu.max.burst"))
+
+    def logs(self) -> str:
+        return self.cluster.kubectl("get", "pods", "--all-namespaces") + self.run(
+            f"tail -vn 40 /var/log/pods/{NAMESPACE}_*/*/*.log; "
+            "journalctl --lines=40 --unit=kubelet --unit=containerd | cut -c -400"
+        )
 
 
 @contextmanager

@@ -1,7 +1,6 @@
 """A node on this machine's own kernel, at full speed: a real containerd, with this file as its kubelet."""
 
 import json
-import os
 import signal
 import sys
 from collections.abc import Iterator
@@ -9,18 +8,24 @@ from contextlib import contextmanager
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+from corepin.topology.cpuset import CPUSet
 from dev.control_plane import ControlPlane, Object
 from dev.node import cri
 from dev.node.cgroups import Cgroups, private_cgroups
+from dev.node.commands import run
 from dev.node.containerd import Containerd, containerd
 from dev.node.cri_pb2 import CreateContainerRequest, Id, RunPodSandboxRequest, UpdateContainerResourcesRequest
 from dev.node.node import PODS, Bandwidth, Node
+
+ONLINE = CPUSet.parse(Path("/sys/devices/system/cpu/online").read_text())
+RESERVED = CPUSet.of([min(ONLINE)])  # under the default policy
+SPARE = ONLINE - RESERVED
 
 
 class NativeNode(Node):
     """Each pod has one container, started once: restarts and retries are left to the real kubelet."""
 
-    patience, poll = 90, 0.05
+    patience, poll = 90, 0.1
 
     def __init__(self, cluster: ControlPlane, name: str, runtime: Containerd, cgroups: Cgroups) -> None:
         super().__init__(cluster, name)
@@ -31,15 +36,8 @@ class NativeNode(Node):
         return self.runtime.run(script)
 
     def start_agent(self) -> None:
-        command = [
-            "run",
-            "--node-name",
-            self.name,
-            "--host-root",
-            str(self.runtime.folder),
-            "--metrics-port=0",
-        ]
-        self.cluster.spawn(self.name, sys.executable, "-m", "corepin", *command)
+        options = [f"--node-name={self.name}", f"--host-root={self.runtime.folder}", "--metrics-port=0"]
+        self.cluster.spawn(self.name, sys.executable, "-m", "corepin", "run", *options)
 
     def stop_agent(self, how: signal.Signals = signal.SIGKILL) -> None:
         self.cluster.stop(self.name, how)
@@ -98,18 +96,18 @@ class NativeNode(Node):
             self.cluster.call("DELETE", f"{PODS}/{name}?gracePeriodSeconds=0")
 
     def cgroup(self, controller: str, name: str) -> Path:
-        return self.cgroups.controllers[controller] / cri.pod_cgroup(self.pod(name)) / self.container_id(name)
+        return self.cgroups.top(controller) / cri.pod_cgroup(self.pod(name)) / self.container_id(name)
 
     def bandwidth(self, name: str, of_pod: bool = False) -> Bandwidth:
         cgroup = self.cgroup("cpu", name) / (".." if of_pod else ".")
-        quota, burst = (int((cgroup / f"cpu.cfs_{file}_us").read_text()) for file in ("quota", "burst"))
-        return Bandwidth(None if quota < 0 else quota, burst)
+        return Bandwidth.parse("".join((cgroup / file).read_text() for file in self.cgroups.bandwidth_files))
+
+    def logs(self) -> str:
+        return run("tail", "--lines=40", self.cluster.folder / f"{self.name}.log", self.runtime.log)
 
     def _limit_pod(self, pod: Object) -> None:
-        cgroup = self.cgroups.controllers["cpu"] / cri.pod_cgroup(pod)
         resources = cri.resources(pod["spec"]["containers"][0]["resources"])
-        (cgroup / "cpu.shares").write_text(str(resources.cpu_shares))
-        (cgroup / "cpu.cfs_quota_us").write_text(str(resources.cpu_quota or -1))
+        self.cgroups.limit(cri.pod_cgroup(pod), resources.cpu_shares, resources.cpu_quota)
 
     def _report_running(self, pod: Object, container_id: str) -> None:
         name, (spec,) = pod["metadata"]["name"], pod["spec"]["containers"]
@@ -125,10 +123,11 @@ class NativeNode(Node):
 def _lay_out_host(root: Path, cgroups: Cgroups) -> None:
     """What the agent sees: the real machine, but only our own cgroups."""
     links = {"sys/devices": Path("/sys/devices"), "proc": Path("/proc")}
-    links |= {f"sys/fs/cgroup/{name}": cgroups.controllers[name] for name in ("cpu", "cpuacct", "cpuset")}
-    for folder in ("sys/fs/cgroup", "var/lib/kubelet", "var/lib/corepin"):
+    links |= {f"sys/fs/cgroup/{name}": top for name, top in cgroups.mounts.items()}
+    for folder in ("var/lib/kubelet", "var/lib/corepin"):
         (root / folder).mkdir(parents=True)
     for link, target in links.items():
+        (root / link).parent.mkdir(parents=True, exist_ok=True)
         (root / link).symlink_to(target)
     (root / "var/lib/kubelet/cpu_manager_state").write_text(json.dumps({"policyName": "none"}))
 
@@ -143,8 +142,8 @@ def native_node(cluster: ControlPlane, name: str = "native") -> Iterator[NativeN
         _lay_out_host(runtime.folder, cgroups)
         for path in ("kubepods", "kubepods/burstable", "kubepods/besteffort"):
             cgroups.make(path)
-        (cgroups.controllers["cpu"] / "kubepods/besteffort/cpu.shares").write_text("2")
-        room = {"cpu": str(os.cpu_count()), "memory": "4Gi", "pods": "250"}
+        cgroups.limit("kubepods/besteffort", shares=2)
+        room = {"cpu": str(len(ONLINE)), "memory": "4Gi", "pods": "250"}
         status = {"capacity": room, "allocatable": room}
         cluster.call("POST", "/api/v1/nodes", {"metadata": {"name": name}, "status": status})
         node = NativeNode(cluster, name, runtime, cgroups)

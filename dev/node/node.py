@@ -19,6 +19,12 @@ class Bandwidth(NamedTuple):
     quota: int | None
     burst: int = 0
 
+    @classmethod
+    def parse(cls, files: str) -> "Bandwidth":
+        """From the text of a cgroup's quota file and its burst file, of either version."""
+        quota, *_, burst = files.split()
+        return cls(None if quota in ("max", "-1") else int(quota), int(burst))
+
 
 class Node(ABC):
     patience: float  # seconds until a wait fails
@@ -46,6 +52,10 @@ class Node(ABC):
     @abstractmethod
     def bandwidth(self, name: str, of_pod: bool = False) -> Bandwidth:
         """What the cgroup of the container `main` says, or that of its pod."""
+
+    @abstractmethod
+    def logs(self) -> str:
+        """The last lines from the agent and the runtime, for the report of a failed test."""
 
     def until(self, condition: Callable[[], T | None], what: str = "") -> T:
         return until(condition, what, self.patience, self.poll)
@@ -94,8 +104,11 @@ class Node(ABC):
         """By id, of every container there is: pause containers and the agent's too."""
         return by_container(self.run(SURVEY))
 
+    def affinity(self, name: str, container: str = "main") -> Affinity:
+        return self.affinities()[self.container_id(name, container)]
+
     def cpus(self, name: str, container: str = "main") -> CPUSet:
-        return self.affinities()[self.container_id(name, container)].cpus
+        return self.affinity(name, container).cpus
 
     def set_policy(self, **spec: object) -> None:
         policy = {"apiVersion": "corepin.dev/v1alpha1", "kind": "CPUPolicy", "metadata": {"name": "tests"}}
@@ -109,5 +122,12 @@ class Node(ABC):
         held = self.published().get("assignments", [])
         return {f"{each['pod']}/{each['container']}": CPUSet.parse(each["cpus"]) for each in held}
 
+    def pool(self, name: str) -> CPUSet:
+        return CPUSet.parse(self.published()["pools"][name])
+
     def enforcing(self) -> Object:
         return dict({each["type"]: each for each in self.published()["conditions"]}["Enforcing"])
+
+    def wait_until_enforcing(self, reason: str, status: str = "True") -> None:
+        wanted = {"status": status, "reason": reason}.items()
+        self.until(lambda: wanted <= self.enforcing().items(), f"Enforcing to be {status} ({reason})")

@@ -1,11 +1,17 @@
 """Manifests of busybox pods whose first instruction logs where they may run."""
 
 from dev.control_plane import Object
+from dev.node.affinity import SURVEY
 from dev.node.images import BUSYBOX
 
 REPORT = "grep _allowed_list /proc/self/status"
 IDLE = "trap exit TERM; sleep inf & wait"
 BUSY = "trap exit TERM; while :; do :; done"
+# Logs each new set of CPUs that the container is given.
+WATCH = """trap exit TERM; while :; do
+  while read key value; do [ $key = Cpus_allowed_list: ] && now=$value; done </proc/self/status
+  [ "$now" = "$last" ] || echo $now; last=$now; sleep 0.2
+done"""
 
 
 def guaranteed(cpu: int | str) -> Object:
@@ -57,3 +63,8 @@ def pod(
             **spec,
         },
     }
+
+
+def witness(name: str, needs: Object) -> Object:
+    """A pod whose first instruction logs where every container on the node may run."""
+    return pod(name, hostPID=True, containers=[container("main", needs, first=SURVEY)])

@@ -24,6 +24,8 @@ def lacking() -> str:
     """What stands in the way of running a node here, or nothing."""
     missing = [name for name, sign in PACKAGES.items() if not shutil.which(sign, os.F_OK)]
     needs = ["root"] if os.geteuid() else []
+    if len(os.sched_getaffinity(0)) < 2:
+        needs.append("two CPUs")
     if missing:
         needs.append(f"Debian packages: apt-get install {' '.join(missing)}")
     return f"needs {' and '.join(needs)}" if needs else ""

@@ -12,6 +12,8 @@ from dev.waiting import until
 
 # Two cores each; a core's two threads have neighbouring ids.
 ZONES = [CPUSet.parse(cpus) for cpus in ("0-3", "4-7", "8-11", "12-15")]
+CORES = [CPUSet.of([first, first + 1]) for first in range(0, 16, 2)]
+ONLINE = CPUSet.union(ZONES)
 KERNEL_ARGUMENTS = (
     "root=/dev/nvme0n1 rootwait rw console=ttyS0 quiet panic=-1 "
     # Time spent on checks that mean nothing under emulation, or that a busy host would set off.

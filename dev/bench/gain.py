@@ -1,0 +1,83 @@
+"""What pinning and burst do for a service's latency, on a real containerd and this machine's kernel."""
+
+from collections import Counter
+from collections.abc import Iterator
+from pathlib import Path
+
+from dev.bench import Row
+from dev.control_plane import Object, control_plane
+from dev.node import images
+from dev.node.native import ONLINE, NativeNode, native_node
+from dev.node.pods import BUSY, burstable, container, guaranteed, pod
+from dev.node.prerequisites import lacking
+from dev.waiting import until
+
+SERVICE = Path(__file__).with_name("_service.py").read_text()
+
+
+def run() -> Iterator[Row]:
+    if reason := lacking():
+        yield Row("pinning and burst on a real kernel", f"not measured: {reason}")
+        return
+    with control_plane() as cluster, native_node(cluster) as node:
+        node.runtime.load(images.python())
+        node.start_agent()
+        yield from _pinning(node)
+        yield from _burst(node)
+
+
+def _pinning(node: NativeNode) -> Iterator[Row]:
+    neighbours = [pod(f"busy-{n}", burstable("250m"), then=BUSY) for n in range(3 * len(ONLINE))]
+    node.start(*neighbours, _service(guaranteed(1), interval=0.002, work=0.0002, requests=3000))
+    _enforce(node, enforcement="none")
+    before, _ = _round(node)
+    _enforce(node)
+    after, _ = _round(node)
+    node.delete(*node.pod_names())
+    what = f"p99 of 0.2 ms of work every 2 ms, beside {len(neighbours)} busy pods"
+    yield Row(f"{what}: unpinned", f"{before * 1000:.2f} ms")
+    yield Row(
+        f"{what}: pinned", f"{after * 1000:.2f} ms, {before / after:.1f} times lower", "at least 5 times"
+    )
+
+
+def _burst(node: NativeNode) -> Iterator[Row]:
+    node.start(_service(burstable("200m", "200m"), interval=0.25, work=0.035, requests=60))
+    before, throttled_before = _round(node)
+    _enforce(node, burst={"enabled": True})
+    after, throttled_after = _round(node)
+    what = "35 ms of work after each 250 ms, with a limit of 200m"
+    yield Row(f"{what}: no burst", f"p99 {before * 1000:.0f} ms, {throttled_before:.0%} of periods throttled")
+    yield Row(f"{what}: burst", f"p99 {after * 1000:.0f} ms, {throttled_after:.0%} of periods throttled")
+    yield Row(
+        "throttled periods", f"{1 - throttled_after / throttled_before:.0%} fewer", "at least 90% fewer"
+    )
+
+
+def _service(needs: Object, interval: float, work: float, requests: int) -> Object:
+    command = ["python3", "-c", SERVICE, str(interval), str(work), str(requests)]
+    return pod("service", containers=[container("main", needs, image=images.PYTHON, command=command)])
+
+
+def _enforce(node: NativeNode, **policy: object) -> None:
+    node.set_policy(**policy)
+    node.wait_until_enforcing(*(("Disabled", "False") if policy.get("enforcement") == "none" else ("NRI",)))
+
+
+def _round(node: NativeNode) -> tuple[float, float]:
+    """The p99 of the service's next whole round, and the share of its periods that were throttled."""
+
+    def finish_round() -> float:
+        done = len(node.log("service").split())
+        # Seldom, as looking takes CPU time from the service.
+        return float(until(lambda: node.log("service").split()[done], "a round", timeout=300, poll=1))
+
+    def counters() -> Counter[str]:
+        lines = (node.cgroup("cpu", "service") / "cpu.stat").read_text().splitlines()
+        return Counter({name: int(count) for name, count in map(str.split, lines)})
+
+    finish_round()
+    start = counters()
+    p99 = finish_round()
+    spent = counters() - start
+    return p99, spent["nr_throttled"] / max(spent["nr_periods"], 1)

@@ -105,14 +105,13 @@ scheduler:
 
 # The scheduler extender.
 extender:
-  # Run it alone for your own kube-scheduler, on the loopback address of the nodes where that runs.
-  enabled: false
+  # To use it with your own kube-scheduler, the names of the nodes where that runs. Each gets an extender on
+  # the host's loopback address.
+  nodes: []
   # On 127.0.0.1.
   port: 8888
   # Also for the extender in the second scheduler's pod.
   resources: {"requests": {"cpu": "100m", "memory": "256Mi"}}
-  # The nodes where your scheduler runs. The control plane's if empty.
-  nodeSelector: {}
 
 # The hook that gives containers their CPUs and quotas back.
 uninstall:

@@ -53,3 +53,19 @@ securityContext:
 {{- end }}
 {{- if $result }}true{{ end }}
 {{- end }}
+
+{{/* Whoever reaches the extender can bind pods, so it listens only on loopback. */}}
+{{- define "corepin.extender" -}}
+name: extender
+{{ include "corepin.image" . }}
+args: [extender, --address=127.0.0.1, --port={{ .Values.extender.port }}]
+readinessProbe:
+  exec: # the kubelet is outside a pod's loopback
+    command:
+      - python3
+      - -c
+      - import http.client as h; c = h.HTTPConnection('127.0.0.1', {{ .Values.extender.port }}); c.request('GET', '/readyz'); exit(c.getresponse().status != 200)
+  timeoutSeconds: 10
+resources: {{ toJson .Values.extender.resources }}
+{{ include "corepin.securityContext" 65534 }}
+{{- end }}

@@ -12,7 +12,6 @@ Port = Annotated[int, Field(ge=1, le=65535)]
 Quantities = dict[str, str | float]
 # Kubernetes' own types, which the API server checks.
 Native = Annotated[Object, WithJsonSchema({"type": "object"})]
-_CONTROL_PLANE = "node-role.kubernetes.io/control-plane"
 
 
 class Image(Settings):
@@ -116,21 +115,22 @@ class Scheduler(Settings):
 
 
 class Extender(Settings):
-    enabled: bool = False
-    """Run it alone for your own kube-scheduler, on the loopback address of the nodes where that runs."""
+    nodes: list[str] = Field(default=[])
+    """To use it with your own kube-scheduler, the names of the nodes where that runs. Each gets an extender
+    on the host's loopback address."""
     port: Port = 8888
     """On 127.0.0.1."""
     resources: Resources = _resources("100m", "256Mi")
     """Also for the extender in the second scheduler's pod."""
-    node_selector: dict[str, str] = Field(default={})
-    """The nodes where your scheduler runs. The control plane's if empty."""
 
 
 class Uninstall(Settings):
     timeout_seconds: int = Field(default=90, ge=1)
     """How long to wait for the agents to undo their work, and again for them to end. Give `helm uninstall`
     a --timeout of more than twice this."""
-    tolerations: list[Native] = Field(default=[{"key": _CONTROL_PLANE, "operator": "Exists"}])
+    tolerations: list[Native] = Field(
+        default=[{"key": "node-role.kubernetes.io/control-plane", "operator": "Exists"}]
+    )
     """Don't tolerate every taint, or the hook may be sent to a dead node."""
 
 

@@ -1,0 +1,98 @@
+"""Installs the chart on a local control plane, and runs its containers as a kubelet would."""
+
+import json
+import subprocess
+import sys
+from pathlib import Path
+
+from corepin.api.base import Object
+from dev import PROJECT
+from dev.control_plane import ControlPlane
+from dev.machines import write
+from dev.waiting import until
+
+CHART = PROJECT / "charts/corepin"
+NAMESPACE = "corepin"
+PODS = f"/api/v1/namespaces/{NAMESPACE}/pods"
+APPS = f"/apis/apps/v1/namespaces/{NAMESPACE}"
+
+
+def install(cluster: ControlPlane, chart: Path = CHART, **values: object) -> str:
+    """Installs or upgrades."""
+    file = cluster.folder / "values.json"
+    file.write_text(json.dumps(values))
+    flags = (f"--namespace={NAMESPACE}", "--create-namespace", "--reset-values", f"--values={file}")
+    return cluster.helm("upgrade", "--install", "corepin", chart, *flags)
+
+
+def make_pod(cluster: ControlPlane, workload: str, node: str) -> Object:
+    """What the controller of a workload, as in daemonsets/corepin, would make on a node."""
+    template = cluster.get(f"{APPS}/{workload}")["spec"]["template"]
+    metadata = template["metadata"] | {"generateName": "corepin-"}
+    return cluster.call("POST", PODS, {"metadata": metadata, "spec": template["spec"] | {"nodeName": node}})
+
+
+def token_of(cluster: ControlPlane, pod: Object) -> str:
+    """Bound to the pod, as the one that the kubelet mounts is."""
+    reference = {"apiVersion": "v1", "kind": "Pod", "name": pod["metadata"]["name"]}
+    path = f"/api/v1/namespaces/{NAMESPACE}/serviceaccounts/{pod['spec']['serviceAccountName']}/token"
+    return str(cluster.call("POST", path, {"spec": {"boundObjectRef": reference}})["status"]["token"])
+
+
+def kubeconfig_of(cluster: ControlPlane, pod: Object) -> Path:
+    return cluster.write_kubeconfig(pod["metadata"]["name"], token_of(cluster, pod))
+
+
+def mount(cluster: ControlPlane, pod: Object, container: Object, host: Path = Path("/nowhere")) -> Path:
+    """A root folder that holds the container's ConfigMaps and host paths, and no more of the host."""
+    root = cluster.folder / str(pod["metadata"]["name"]) / str(container["name"])
+    volumes = {volume["name"]: volume for volume in pod["spec"]["volumes"]}
+    for each in container["volumeMounts"]:
+        volume, target = volumes[each["name"]], root / each["mountPath"].lstrip("/")
+        if "configMap" in volume:
+            files = cluster.get(f"/api/v1/namespaces/{NAMESPACE}/configmaps/{volume['configMap']['name']}")
+            for name, text in files["data"].items():
+                write(target / name, text)
+        elif "hostPath" in volume and "subPath" not in each:
+            source = host / volume["hostPath"]["path"].lstrip("/")
+            if volume["hostPath"]["type"] == "DirectoryOrCreate":
+                source.mkdir(parents=True, exist_ok=True)
+            target.parent.mkdir(parents=True, exist_ok=True)
+            target.symlink_to(source)
+    return root
+
+
+def run_corepin(
+    cluster: ControlPlane, name: str, pod: Object, host: Path = Path("/nowhere")
+) -> subprocess.Popen[bytes]:
+    """The pod's last container, with its arguments, environment, mounts and rights. It logs as `name`."""
+    container = pod["spec"]["containers"][-1]
+    root = mount(cluster, pod, container, host)
+    env = {"KUBECONFIG": str(kubeconfig_of(cluster, pod))}
+    for variable in container.get("env", []):
+        if "valueFrom" in variable:
+            section, field = variable["valueFrom"]["fieldRef"]["fieldPath"].split(".")
+            env[variable["name"]] = pod[section][field]
+        else:
+            env[variable["name"]] = _expand(variable["value"], env)
+    arguments = [argument.replace("=/", f"={root}/") for argument in container["args"]]
+    return cluster.spawn(name, sys.executable, "-m", "corepin", *arguments, **env)
+
+
+def _expand(text: str, env: dict[str, str]) -> str:
+    for name, value in env.items():
+        text = text.replace(f"$({name})", value)
+    return text
+
+
+def until_refused(cluster: ControlPlane, method: str, path: str, body: object, token: str = "") -> None:
+    """A new admission policy takes a moment to count."""
+
+    def refused() -> bool:
+        try:
+            cluster.call(method, f"{path}?dryRun=All", body, token)
+        except OSError as error:
+            return "ValidatingAdmissionPolicy" in str(error)
+        return False
+
+    until(refused, "the admission policy")

@@ -1,0 +1,196 @@
+"""The chart as Helm renders it, and as a real API server takes it."""
+
+import json
+import re
+import shutil
+import subprocess
+from importlib.metadata import version
+
+import pytest
+import yaml
+
+from corepin.api.policy import Policy
+from dev import TOOLS, chart, generate
+from dev.control_plane import GROUP, Refused, control_plane
+
+NONE = {"enforcement": "none"}
+EVERYTHING = {
+    "image": {"repository": "registry.example/corepin", "tag": "1", "pullSecrets": ["registry"]},
+    "policy": {"reserved": {"cpus": 0}},
+    "policies": {"gpu": {"nodeSelector": {"matchLabels": {"pool": "gpu"}}}, "empty": {}},
+    "agent": {"env": [{"name": "A", "value": "b"}], "podLabels": {"team": "a"}, "maxUnavailable": 1},
+    "scheduler": {"enabled": True},
+    "extender": {"nodes": ["control-1", "control-2.example.com"]},
+}
+
+
+def helm(*arguments, stdin=None):
+    return subprocess.run([TOOLS / "bin/helm", *arguments], input=stdin, capture_output=True, text=True)
+
+
+def render(**values):
+    """By KIND/NAME."""
+    result = helm("template", chart.CHART, "--values=-", stdin=json.dumps(values))
+    if result.returncode:
+        raise Refused(result.stderr)
+    return {f"{each['kind']}/{each['metadata']['name']}": each for each in yaml.safe_load_all(result.stdout)}
+
+
+def agent_of(**values):
+    return render(**values)["DaemonSet/corepin"]["spec"]["template"]["spec"]
+
+
+def host_paths(spec):
+    """Each host path that is mounted whole, and whether it is writable."""
+    paths = {each["name"]: each["hostPath"]["path"] for each in spec["volumes"] if "hostPath" in each}
+    mounts = [each for each in spec["containers"][0]["volumeMounts"] if each["name"] in paths]
+    return {paths[each["name"]]: not each.get("readOnly") for each in mounts if "subPath" not in each}
+
+
+def publishes_only(spec):
+    told = "--publish-only" in spec["containers"][0]["args"]
+    assert told == (not any(host_paths(spec).values())) == ("/run/nri" not in host_paths(spec))
+    return told
+
+
+@pytest.fixture(scope="module")
+def cluster():
+    with control_plane(crds=False) as cluster:
+        yield cluster
+
+
+@pytest.fixture
+def release(cluster):
+    yield
+    cluster.helm("uninstall", "corepin", f"--namespace={chart.NAMESPACE}", "--no-hooks")
+
+
+def test_generated_files_are_current():
+    assert [path for path, text in generate.files().items() if path.read_text() != text] == []
+
+
+def test_it_has_the_packages_version():
+    described = yaml.safe_load((chart.CHART / "Chart.yaml").read_text())
+    assert described["appVersion"] == described["version"] == version("corepin")
+
+
+def test_lint():
+    result = helm("lint", "--strict", chart.CHART)
+    assert result.returncode == 0, result.stdout
+
+
+@pytest.mark.parametrize(
+    ("values", "named"),
+    [
+        ({"polcy": {}}, "polcy"),
+        ({"policy": {"reserved": {"cont": 2}}}, "cont"),
+        ({"policy": {"enforcement": "off"}}, "/policy/enforcement"),
+        ({"policies": {"gpu": {"reserved": {"cpus": "0-x"}}}}, "/policies/gpu/reserved/cpus"),
+        ({"policies": {"default": {}}}, "policies.default"),
+        ({"agent": {"resources": {"limit": {}}}}, "limit"),
+        ({"hostPaths": {"nri": "run/nri"}}, "/hostPaths/nri"),
+        ({"distribution": "k4s"}, "microk8s"),
+        ({"nrt-crd": {"enable": True}}, "enable"),
+    ],
+)
+def test_a_typo_is_named(values, named):
+    with pytest.raises(Refused, match=named):
+        render(**values)
+
+
+def test_the_agent_gets_only_the_mounts_that_it_needs():
+    spec = agent_of()
+    assert host_paths(spec) == {
+        **dict.fromkeys(["/sys/devices", "/sys/kernel/mm", "/proc/stat", "/proc/meminfo"], False),
+        **dict.fromkeys(["/var/lib/kubelet", "/run/nri"], False),
+        **dict.fromkeys(["/sys/fs/cgroup", "/var/lib/corepin"], True),
+    }
+    masks = {each["mountPath"] for each in spec["containers"][0]["volumeMounts"] if "subPath" in each}
+    assert masks == {f"/host/var/lib/kubelet/{folder}" for folder in ("pki", "plugins", "pods")}
+    assert "cpu" not in spec["containers"][0]["resources"]["limits"]
+
+
+def test_every_container_is_confined():
+    workloads = [each for each in render(**EVERYTHING).values() if "template" in each.get("spec", {})]
+    assert len(workloads) == 5
+    for workload in workloads:
+        for container in workload["spec"]["template"]["spec"]["containers"]:
+            context = container["securityContext"]
+            assert context["capabilities"] == {"drop": ["ALL"]}
+            assert context["readOnlyRootFilesystem"] and not context["allowPrivilegeEscalation"]
+            assert context["runAsNonRoot"] == (container["name"] != "agent")
+
+
+@pytest.mark.parametrize(
+    ("values", "path"),
+    [
+        ({"distribution": "k3s"}, "/var/lib/kubelet"),
+        ({"distribution": "k0s"}, "/var/lib/k0s/kubelet"),
+        ({"distribution": "microk8s"}, "/var/snap/microk8s/common/var/lib/kubelet"),
+        ({"distribution": "k0s", "hostPaths": {"kubelet": "/data/kubelet"}}, "/data/kubelet"),
+    ],
+)
+def test_the_kubelets_folder(values, path):
+    assert [each for each in host_paths(agent_of(**values)) if "kubelet" in each] == [path]
+
+
+@pytest.mark.parametrize(
+    ("values", "expected"),
+    [
+        ({"publishOnly": True}, True),
+        ({"policy": NONE, "policies": {"gpu": NONE}}, True),
+        ({"policy": NONE, "policies": {"gpu": {}}}, False),
+        ({"policy": NONE, "publishOnly": False}, False),
+    ],
+)
+def test_publish_only(values, expected):
+    assert publishes_only(agent_of(**values)) == expected
+
+
+def test_monitoring_finds_the_agents():
+    wanted = {"enabled": True, "labels": {"release": "prometheus"}}
+    objects = render(metrics={"podMonitor": wanted, "alerts": wanted})
+    monitor, rules = objects["PodMonitor/corepin"], objects["PrometheusRule/corepin"]
+    agent = objects["DaemonSet/corepin"]["spec"]["template"]
+    assert monitor["spec"]["selector"]["matchLabels"].items() <= agent["metadata"]["labels"].items()
+    assert (
+        monitor["spec"]["podMetricsEndpoints"][0]["port"]
+        == agent["spec"]["containers"][0]["ports"][0]["name"]
+    )
+    assert monitor["metadata"]["labels"]["release"] == rules["metadata"]["labels"]["release"] == "prometheus"
+    assert rules["spec"] == yaml.safe_load((chart.CHART / "files/alerts.yaml").read_text())
+
+
+def test_what_is_optional_is_off_by_default():
+    assert not [name for name in render() if re.search("scheduler|extender|Monitor|Rule", name)]
+    assert "noderesourcetopologies.topology" not in helm("template", chart.CHART, "--include-crds").stdout
+
+
+def test_the_package_stands_alone(cluster, release, tmp_path):
+    copy = shutil.copytree(chart.CHART, tmp_path / "copy", symlinks=True)
+    cluster.helm("package", copy, "--destination", tmp_path)
+    shutil.rmtree(copy)
+    (package,) = tmp_path.glob("corepin-*.tgz")
+    chart.install(cluster, package, **EVERYTHING, **{"nrt-crd": {"enabled": True}})
+
+    assert len(cluster.kubectl("get", "crds", "--output=name").split()) == 3
+    policies = {
+        each["metadata"]["name"]: each["spec"] for each in cluster.get(f"{GROUP}/cpupolicies")["items"]
+    }
+    assert policies.keys() == {"default", "gpu", "empty"}
+    assert policies["default"]["reserved"]["cpus"] == 0
+    assert policies["gpu"]["priority"] > policies["default"]["priority"]
+    fallback = cluster.get(f"/api/v1/namespaces/{chart.NAMESPACE}/configmaps/corepin")["data"]["policy.json"]
+    assert Policy.read("", json.loads(fallback)) == Policy.read("", policies["default"])
+
+
+def test_an_agent_that_has_enforced_can_still_undo(cluster, release):
+    def upgrade(**values):
+        chart.install(cluster, **values)
+        return cluster.get(f"{chart.APPS}/daemonsets/corepin")["spec"]["template"]
+
+    assert publishes_only(upgrade(policy=NONE)["spec"])
+    assert publishes_only(upgrade(policy=NONE)["spec"])
+    enforcing = upgrade()
+    assert not publishes_only(enforcing["spec"])
+    assert upgrade(policy=NONE) == enforcing  # so a change of policy restarts no agent, either

@@ -58,13 +58,19 @@ def paragraph(text: str, lead: Span = "", indent: int = 0) -> Iterator[Line]:
 
 
 def table(rows: Sequence[Sequence[Span]], indent: int = 0) -> Iterator[Line]:
-    """Columns as wide as their widest cell. The last one wraps."""
-    widths = [max(map(_length, column)) + 2 for column in zip(*rows, strict=True)][:-1]
+    """The last column wraps. Elsewhere, the row goes on below a cell that is over half a line long."""
+    columns = list(zip(*rows, strict=True))[:-1]
+    longest = width() // 2
+    widths = [2 + max((n for n in map(_length, each) if n <= longest), default=0) for each in columns]
     room = max(width() - indent - sum(widths), 16)
     for *cells, last in rows:
         line: Line = [" " * indent]
-        for cell, size in zip(cells, widths, strict=True):
-            line += [cell, " " * (size - _length(cell))]
+        for position, (cell, size) in enumerate(zip(cells, widths, strict=True), 1):
+            if _length(cell) < size:
+                line += [cell, " " * (size - _length(cell))]
+            else:
+                yield [*line, cell]
+                line = [" " * (indent + sum(widths[:position]))]
         styled = _styled(last)
         for part in _fold(_printable(styled.text), room):
             yield [*line, styled._replace(text=part)]

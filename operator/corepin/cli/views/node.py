@@ -4,10 +4,11 @@ from collections.abc import Iterator, Mapping
 from string import ascii_uppercase
 
 from corepin.api.node_topology import ContainerStatus, Status, Waiting
+from corepin.cli.sources.status import troubles
 from corepin.cli.terminal import Line, Span, Styled, count, heading, paragraph, some, table
 from corepin.cli.views import picture
 from corepin.qos.report import room_of
-from corepin.topology import CPUSet, Topology
+from corepin.topology import Topology
 
 _COLOURS = ("green", "cyan", "magenta", "yellow", "bright_blue")
 
@@ -20,8 +21,10 @@ def draw_node(name: str, status: Status, notes: Mapping[str, str] | None = None)
         (Styled("#", "red"), "reserved", room.reserved),
         (Styled("."), "free", room.free - status.isolated),
         (Styled("+"), "free and isolated", room.free & status.isolated),
+        (Styled("x"), "out of pods' reach", status.fenced),
+        (Styled(" "), "offline", status.offline),
     ]
-    marks = dict.fromkeys(topology.cpus, Styled("x"))
+    marks = dict.fromkeys(topology.cpus, Styled("?"))
     marks |= {cpu: mark for mark, _, cpus in unowned for cpu in cpus}
     legend: list[list[Span]] = []
     for number, owner in enumerate(sorted(status.assignments, key=lambda each: min(each.cpus, default=0))):
@@ -31,11 +34,10 @@ def draw_node(name: str, status: Status, notes: Mapping[str, str] | None = None)
         note = (notes or {}).get(full_name(owner))
         cpus_and_note = f"{owner.cpus} ({note})" if note else str(owner.cpus)
         legend.append([mark, full_name(owner), owner.qos_class, cpus_and_note])
-    fenced = CPUSet.of(cpu for cpu, mark in marks.items() if mark == Styled("x"))
-    unowned += [(Styled("x"), "out of pods' reach", fenced), (Styled(" "), "offline", status.offline)]
     legend += [[mark, meaning, "", str(cpus)] for mark, meaning, cpus in unowned if cpus]
 
-    yield from paragraph(_totals(topology), Styled(f"{name}: ", bold=True))
+    yield [Styled(name, bold=True)]
+    yield from paragraph(_totals(topology))
     yield []
     yield from picture.draw(topology, marks)
     yield []
@@ -54,10 +56,7 @@ def draw_state(status: Status, stale: str) -> Iterator[Line]:
     yield []
     yield from table(facts)
     yield from draw_waiting("Waiting", status.waiting)
-    if found := [*filter(None, [stale]), *troubles(status)]:
-        yield from heading("Needs attention", "red")
-        for trouble in found:
-            yield from paragraph(trouble, indent=2)
+    yield from draw_notes("Needs attention", [*filter(None, [stale]), *troubles(status)])
 
 
 def draw_waiting(title: str, waiting: list[Waiting]) -> Iterator[Line]:
@@ -71,14 +70,11 @@ def draw_waiting(title: str, waiting: list[Waiting]) -> Iterator[Line]:
         yield from paragraph(reason, indent=4)
 
 
-def troubles(status: Status) -> list[str]:
-    bad = {("Ready", "False"): "Not ready", ("Enforcing", "False"): "Not enforcing"}
-    bad["Degraded", "True"] = "Degraded"
-    return [
-        f"{bad[each.type, each.status]} ({each.reason}): {each.message}"
-        for each in status.conditions
-        if (each.type, each.status) in bad
-    ]
+def draw_notes(title: str, notes: list[str]) -> Iterator[Line]:
+    if notes:
+        yield from heading(title, "yellow")
+    for note in notes:
+        yield from paragraph(note, "- ", indent=2)
 
 
 def meanwhile(refused: bool) -> str:

@@ -1,0 +1,123 @@
+"""Why a pod runs where it does: the classifier's reasons, beside what the node's agent has published."""
+
+from dataclasses import replace
+
+from corepin.api.annotations import QoSClass
+from corepin.api.base import GROUP, Model, Object
+from corepin.api.manifest import read_pod
+from corepin.api.node_topology import Status
+from corepin.cli.answers.remedies import fitting_nodes, remedies
+from corepin.cli.answers.verdict import Alignment, Verdict
+from corepin.cli.sources.cluster import Cluster
+from corepin.cli.sources.status import troubles
+from corepin.cli.terminal import count
+from corepin.qos.classes import EXCLUSIVE, Demand, Workload, classify
+from corepin.qos.planner import notices, plan
+from corepin.qos.report import room_of, topology_of
+
+
+class Account(Verdict):
+    role: str
+    why: str
+    remedies: list[str] | None = None
+
+
+class Explanation(Model):
+    namespace: str
+    pod: str
+    node: str | None
+    qos_class: QoSClass
+    class_from: str
+    containers: list[Account]
+    warnings: list[str]
+    fits_on: list[str] | None  # for a pod that has no node yet, or that waits
+
+
+def explain_pod(cluster: Cluster, manifest: Object) -> Explanation:
+    workload = classify(pod := read_pod(manifest))
+    node = manifest["spec"].get("nodeName")
+    status = cluster.status(node) if node else None
+    if node and status:
+        warnings = [notice.message for notice in notices(topology_of(status), workload)]
+        warnings += [*cluster.stale({node: status}).values(), *troubles(status)]
+    else:
+        conditions = manifest["status"].get("conditions", [])
+        warnings = [notice.message for notice in workload.notices]
+        warnings += [f"The scheduler says: {each['message']}" for each in conditions if each.get("message")]
+    accounts = [_account(workload, demand, status) for demand in workload.demands]
+    looking = (not node and not pod.ended) or any(account.waiting for account in accounts)
+    return Explanation(
+        namespace=pod.namespace,
+        pod=pod.name,
+        node=node,
+        qos_class=workload.qos,
+        class_from=f"the label {workload.label}"
+        if workload.label
+        else f"its Kubernetes QoS class, {pod.qos}",
+        containers=accounts,
+        warnings=warnings,
+        fits_on=fitting_nodes(cluster.statuses(), workload) if looking else None,
+    )
+
+
+def _account(workload: Workload, demand: Demand, status: Status | None) -> Account:
+    pod, container = workload.pod, demand.container
+    account = Account(
+        namespace=pod.namespace,
+        pod=pod.name,
+        uid=pod.uid,
+        container=container.name,
+        role=container.role,
+        qos_class=demand.qos,
+        why=_why(workload, demand),
+    )
+    if pod.ended or (container.role == "init" and container.finished):
+        return account.model_copy(update={"why": "it has ended, and holds nothing"})
+    return account.model_copy(update=_published(workload, demand, status)) if status else account
+
+
+def _published(workload: Workload, demand: Demand, status: Status) -> dict[str, object]:
+    room = replace(room_of(status), best_effort=status.pools.best_effort)
+    if own := next((a for a in status.assignments if (a.uid, a.container) == demand.key), None):
+        alignment = Alignment.of(room.topology, own.cpus)
+        found: dict[str, object] = {"qos_class": own.qos_class, "cpus": own.cpus, "alignment": alignment}
+        if own.qos_class != demand.qos:
+            found["why"] = "its labels and annotations count as they were when it started"
+        return found | {"memory_zones": own.memory_zones}
+    if not status.holds("Enforcing"):
+        return {}
+    # With no claims, the planner names the pool.
+    [(_, pooled)] = plan(room, [replace(workload, demands=(demand,), claims=())], {})
+    if wait := next((w for w in status.waiting if (w.uid, w.container) == demand.key), None):
+        return {
+            "qos_class": demand.qos if wait.refused else pooled.qos,
+            "cpus": None if wait.refused else pooled.cpus,
+            "waiting": wait.reason,
+            "refused": wait.refused,
+            "remedies": list(remedies(status, workload, demand)),
+        }
+    if not demand.cpus:
+        return {"qos_class": pooled.qos, "cpus": pooled.cpus}
+    if any(each.container.role == "init" for each in workload.claims):
+        return {
+            "why": "its CPUs are lent to another of the pod's containers until the init containers finish"
+        }
+    return {"why": f"{_why(workload, demand)}, but the agent has published none for it"}
+
+
+def _why(workload: Workload, demand: Demand) -> str:
+    request, limit = demand.container.request, demand.container.limit
+    if demand.cpus:
+        return f"it asks for {count(demand.cpus, 'whole CPU')}, with an equal limit"
+    if workload.qos == "SYSTEM":
+        return "SYSTEM runs on the reserved CPUs in the policy's systemNamespaces, if it sets any; else as LS"
+    if workload.qos not in EXCLUSIVE:
+        only = f", on {demand.options.core_type} cores" if demand.options.core_type else ""
+        return f"{workload.qos} containers share a pool{only}"
+    if not demand.options.pin:
+        return f"{GROUP}/pin is false"
+    if not request:
+        return "it asks for no CPU"
+    if request != limit:
+        return f"its CPU request, {request}m, differs from its limit, {f'{limit}m' if limit else 'none'}"
+    return f"its CPU request, {request}m, is not a whole number"

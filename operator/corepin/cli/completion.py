@@ -1,0 +1,49 @@
+"""`corepin completion`, and the names that it completes."""
+
+from contextlib import suppress
+
+import click
+
+from corepin.cli.terminal import Failure
+
+# kubectl runs this with the words so far, and takes one candidate a line.
+_FOR_KUBECTL = """\
+#!/bin/sh
+COMP_WORDS="corepin $*" COMP_CWORD=$# _COREPIN_COMPLETE=bash_complete corepin | sed -n 's/^plain,//p'"""
+
+
+@click.command()
+@click.argument("shell", type=click.Choice(["bash", "zsh", "fish", "kubectl"]))
+@click.pass_context
+def completion(ctx: click.Context, shell: str) -> None:
+    """Print a completion script.
+
+    \b
+    For a shell:            source <(corepin completion bash)
+    For `kubectl corepin`:  save it on PATH as the program kubectl_complete-corepin
+    """
+    from click.shell_completion import get_completion_class
+
+    script = get_completion_class(shell)
+    root = ctx.find_root().command
+    click.echo(script(root, {}, "corepin", "_COREPIN_COMPLETE").source() if script else _FOR_KUBECTL)
+
+
+def node_names(ctx: click.Context, _: click.Parameter, typed: str) -> list[str]:
+    from corepin.cluster.client import NODE_TOPOLOGIES
+
+    return _names(ctx, NODE_TOPOLOGIES, typed)
+
+
+def pod_names(ctx: click.Context, _: click.Parameter, typed: str) -> list[str]:
+    return _names(ctx, "/api/v1/namespaces/{namespace}/pods", typed)
+
+
+def _names(ctx: click.Context, path: str, typed: str) -> list[str]:
+    from corepin.cli.sources.cluster import open_cluster
+
+    flags = {flag: ctx.params.get(flag) for flag in ("kubeconfig", "context", "namespace")}
+    with suppress(Failure), open_cluster(**flags) as cluster:  # an error would land amid what is being typed
+        names = (each["metadata"]["name"] for each in cluster.items(path.format(namespace=cluster.namespace)))
+        return [name for name in names if name.startswith(typed)]
+    return []

@@ -1,0 +1,58 @@
+"""`corepin doctor`."""
+
+import sys
+from pathlib import Path
+from typing import BinaryIO
+
+import click
+
+from corepin.cli.options import cluster_options, host_root_option, output_option
+from corepin.cli.terminal import ANSWER_IS_NO, Failure, echo, echo_object
+
+
+@click.command()
+@click.option(
+    "--save-sysfs",
+    "archive",
+    type=click.File("wb"),
+    metavar="FILE.tar.gz",
+    help="Instead, save the machine's trimmed sysfs for a bug report; - is standard output.",
+)
+@host_root_option
+@output_option
+@cluster_options
+def doctor(
+    archive: BinaryIO | None, host_root: Path | None, output: str | None, **cluster_flags: str | None
+) -> None:
+    """Check the installation, and say how to mend it.
+
+    Exits with 3 if a check fails; a warning doesn't count.
+    """
+    if archive is not None:
+        return _save(host_root or Path("/"), archive)
+    if host_root:
+        raise click.UsageError("--host-root goes with --save-sysfs")
+
+    from corepin.cli.answers.diagnosis import diagnose
+    from corepin.cli.sources.cluster import open_cluster
+    from corepin.cli.views.diagnosis import draw_diagnosis
+
+    with open_cluster(**cluster_flags) as cluster:
+        diagnosis = diagnose(cluster)
+    if output:
+        echo_object(diagnosis.dump(), output)
+    else:
+        echo(draw_diagnosis(diagnosis))
+    sys.exit(0 if diagnosis.healthy else ANSWER_IS_NO)
+
+
+def _save(root: Path, archive: BinaryIO) -> None:
+    """Discovery is not tried first: a machine that it fails on is the one to report."""
+    from corepin.cli.sources import capture
+    from corepin.topology import sysfs
+
+    if not (root / sysfs.CPUS).is_dir():
+        raise Failure(f"{root} is not a host's root: {sysfs.CPUS} is missing")
+    if archive.isatty():
+        raise click.UsageError("--save-sysfs - writes an archive, so redirect it to a file")
+    archive.write(capture.pack(root))

@@ -1,0 +1,80 @@
+"""`corepin plan`."""
+
+import sys
+from pathlib import Path
+
+import click
+
+from corepin.cli.completion import node_names
+from corepin.cli.options import cluster_options, host_root_option, output_option
+from corepin.cli.terminal import ANSWER_IS_NO, Failure, echo, echo_object, some
+
+
+@click.command()
+@click.option(
+    "-f",
+    "--filename",
+    "files",
+    multiple=True,
+    required=True,
+    type=click.Path(readable=False),
+    help="A YAML or JSON file, a folder of them, or - for standard input.",
+)
+@click.argument("more_files", nargs=-1, type=click.Path(readable=False), metavar="[FILE]...")
+@click.option("--node", shell_complete=node_names, help="A node among the files, or else in the cluster.")
+@host_root_option
+@output_option
+@cluster_options
+def plan(
+    files: tuple[str, ...],
+    more_files: tuple[str, ...],
+    node: str | None,
+    host_root: Path | None,
+    output: str | None,
+    **cluster_flags: str | None,
+) -> None:
+    """Say where pods would go. Changes nothing.
+
+    The files hold Pods, workloads, Lists and CPUPolicies. The pods go onto --node, --host-root,
+    a saved NodeTopology among the files, or else this machine. Exits with 3 if something doesn't fit.
+    """
+    from corepin.api.policy import PolicyError
+    from corepin.cli.answers.what_if import Target, what_if
+    from corepin.cli.sources.host import read_host
+    from corepin.cli.sources.manifests import Manifests
+    from corepin.cli.sources.status import troubles
+    from corepin.cli.views.what_if import draw_what_if
+
+    if node is not None and host_root:
+        raise click.UsageError("give --node or --host-root, not both")
+    found = Manifests.read([*files, *more_files])
+    ignored = [f"skipped what makes no pods: {some(found.ignored)}"] * bool(found.ignored)
+    if not found.has_workloads and not found.policies:
+        raise Failure("; ".join(["the files hold no Pod, workload or CPUPolicy", *ignored]))
+
+    namespace, stale = cluster_flags["namespace"] or "default", {}
+    if node is not None and node not in found.nodes:
+        from corepin.cli.sources.cluster import open_cluster
+        from corepin.cli.sources.live_target import live_target
+
+        with open_cluster(**cluster_flags) as cluster:
+            target = live_target(cluster, node, for_new_policy=bool(found.policies))
+            namespace, stale = cluster.namespace, cluster.stale({node: target.status})
+    elif host_root or not found.nodes:
+        target = Target(*read_host(host_root))
+    elif node is not None or len(found.nodes) == 1:
+        name = node or next(iter(found.nodes))
+        target = Target(name, found.nodes[name])
+    else:
+        raise click.UsageError(f"the files hold the nodes {some(found.nodes)}; choose one with --node")
+
+    try:
+        answer = what_if(target, found.pods(namespace), found.policies)
+    except PolicyError as error:
+        raise Failure(error) from None
+    answer.warnings.extend([*stale.values(), *troubles(target.status), *ignored])
+    if output:
+        echo_object(answer.dump(), output)
+    else:
+        echo(draw_what_if(answer))
+    sys.exit(0 if answer.fits else ANSWER_IS_NO)

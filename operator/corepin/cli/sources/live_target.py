@@ -1,0 +1,26 @@
+"""A live node, for a what-if."""
+
+from corepin.api.manifest import read_pod
+from corepin.api.quantity import millis
+from corepin.cli.answers.what_if import Target
+from corepin.cli.sources.cluster import Cluster
+from corepin.cluster.client import CPU_POLICIES
+
+
+def live_target(cluster: Cluster, name: str, for_new_policy: bool) -> Target:
+    """Trying out pods takes the right to read NodeTopologies, and no other."""
+    status = cluster.status(name)
+    if not for_new_policy:
+        return Target(name, status)
+    node = cluster.get("/api/v1/nodes", name)
+    capacity, allocatable = (
+        millis(node["status"].get(k, {}).get("cpu", 0)) for k in ("capacity", "allocatable")
+    )
+    return Target(
+        name,
+        status,
+        labels=node["metadata"].get("labels", {}),
+        policies={each["metadata"]["name"]: each.get("spec", {}) for each in cluster.items(CPU_POLICIES)},
+        pods=[read_pod(pod) for pod in cluster.items("/api/v1/pods", fieldSelector=f"spec.nodeName={name}")],
+        reserves=-((allocatable - capacity) // 1000),
+    )

@@ -8,7 +8,10 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from corepin.api.base import Object
-from dev.control_plane import ControlPlane, free_port
+from corepin.api.node_topology import Condition, node_topology
+from corepin.qos.planner import Plan
+from corepin.qos.report import Devices, report
+from dev.control_plane import GROUP, ControlPlane, Refused, free_port
 from dev.waiting import until
 
 NAME = "corepin"  # what pods give as their schedulerName
@@ -68,3 +71,22 @@ def scheduler(cluster: ControlPlane, extender_url: str | None = None) -> Iterato
         yield
     finally:
         cluster.stop("kube-scheduler")
+
+
+def published(name: str, plan: Plan, devices: Devices | None = None) -> Object:
+    """The NodeTopology of an agent that enforces this plan."""
+    conditions = [
+        Condition(type="Ready", status="True", reason="Published", message=""),
+        Condition(type="Enforcing", status="True", reason="Cgroup", message=""),
+    ]
+    return node_topology(name, report(plan, devices).model_copy(update={"conditions": conditions}))
+
+
+def publish(cluster: ControlPlane, topology: Object) -> None:
+    """For a node that runs no agent."""
+    path = f"{GROUP}/nodetopologies/{topology['metadata']['name']}/status"
+    try:
+        cluster.call("PATCH", path, {"status": topology["status"]})
+    except Refused:
+        cluster.call("POST", f"{GROUP}/nodetopologies", topology)
+        cluster.call("PATCH", path, {"status": topology["status"]})

@@ -61,7 +61,7 @@ class Node(ABC):
         return until(condition, what, self.patience, self.poll)
 
     def submit(self, pod: Object) -> Object:
-        return self.cluster.call("POST", PODS, pod | {"spec": pod["spec"] | {"nodeName": self.name}})
+        return self.cluster.call("POST", PODS, pod | {"spec": {"nodeName": self.name} | pod["spec"]})
 
     def pod(self, name: str) -> Object:
         return self.cluster.get(f"{PODS}/{name}")

@@ -74,3 +74,10 @@ def requests(most, core_types=(None, None, "performance", "efficiency", "atom"))
         cores=st.sampled_from(["pack", "whole", "spread"]),
         core_type=st.sampled_from(core_types),
     )
+
+
+json_values = st.recursive(
+    st.none() | st.booleans() | st.integers() | st.floats() | st.text(max_size=8),
+    lambda inner: st.lists(inner, max_size=2) | st.dictionaries(st.text(max_size=4), inner, max_size=2),
+    max_leaves=3,
+)

@@ -71,7 +71,9 @@ class Search:
             if not (rest := self._roomy_enough(rest, missing, need)):
                 return
             if len(rest) == missing:
-                self._record((*chosen, *rest), self.distances.cost([*chosen, *rest]))
+                # One resource may have dropped the very nodes that another was counting on.
+                if len(need) == 1 or self._roomy_enough(rest, missing, need):
+                    self._record((*chosen, *rest), self.distances.cost([*chosen, *rest]))
                 return
             at_best = [prices[node] + nearest[node] for node in rest]
             ranked = sorted(at_best)

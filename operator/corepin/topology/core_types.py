@@ -9,7 +9,7 @@ from corepin.topology.cpuset import CPUSet
 
 Tier = Literal["performance", "efficiency"]
 TIERS: tuple[Tier, ...] = ("performance", "efficiency")
-CAPACITY_STEP = 1.15  # cores of one model differ by a few percent in cpu_capacity
+CAPACITY_STEP = 115  # percent; cores of one model differ a little in cpu_capacity
 _INTEL_ORDER = {"core": 0, "atom": 1, "lowpower": 3}  # a name not known here goes before the slowest
 
 
@@ -43,7 +43,7 @@ def _by_capacity(root: str, online: CPUSet) -> tuple[CoreType, ...]:
     groups: list[list[int]] = []
     previous = 0
     for capacity in sorted(cpus_of):
-        if capacity > previous * CAPACITY_STEP:
+        if capacity * 100 > previous * CAPACITY_STEP:
             groups.append([])
         groups[-1] += cpus_of[capacity]
         previous = capacity

@@ -7,7 +7,6 @@ from collections.abc import Iterable, Iterator
 
 ID_LIMIT = 16_384  # twice the kernel's largest NR_CPUS
 _RANGE = re.compile(r"\s*([0-9]{1,20})\s*(?:-\s*([0-9]{1,20})\s*)?")
-_RUN = re.compile("1+")
 
 
 class CPUSet:
@@ -45,11 +44,15 @@ class CPUSet:
         return cls(mask)
 
     def _runs(self) -> Iterator[tuple[int, int]]:
-        return (run.span() for run in _RUN.finditer(f"{self.mask:b}"[::-1]))
+        edges = self.mask ^ self.mask << 1  # a bit where each run starts, and one past its end
+        while edges:
+            edges ^= (start := edges & -edges)
+            edges ^= (end := edges & -edges)
+            yield start.bit_length() - 1, end.bit_length() - 1
 
     def __str__(self) -> str:
         return ",".join(
-            f"{start}-{end - 1}" if end - start > 1 else str(start) for start, end in self._runs()
+            [f"{start}-{end - 1}" if end - start > 1 else str(start) for start, end in self._runs()]
         )
 
     def __repr__(self) -> str:

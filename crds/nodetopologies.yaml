@@ -82,6 +82,9 @@ spec:
               isolated:
                 description: CPUs named by the kernel's isolcpus.
                 type: string
+              fenced:
+                description: Online CPUs that the host keeps all pods off.
+                type: string
               sockets:
                 description: The CPUs of each socket.
                 items:

@@ -11,7 +11,7 @@ from corepin.topology.core_types import TIERS
 
 QoSClass = Literal["LSE", "LSR", "LS", "BE", "SYSTEM"]
 CLASSES: tuple[QoSClass, ...] = get_args(QoSClass)
-CLASS_LABELS = (f"{GROUP}/qos-class", "koordinator.sh/qosClass")  # the first that is there decides
+CLASS_LABELS = (f"{GROUP}/qos-class", "koordinator.sh/qosClass")  # the first that is valid decides
 
 # Each key with its values. A node also accepts the names of its own core types.
 KEYS: dict[str, tuple[str, ...]] = {
@@ -102,10 +102,10 @@ class Annotations:
         for field, option, values in KOORDINATOR[key]:
             if (value := fields.get(field)) in (None, ""):
                 continue
-            if values is None and type(value) is int:
+            if values is None and type(value) is int and value < 2**63:
                 yield option, value if value >= 0 else None  # -1 is "no limit"
             elif values is None or str(value) not in values:
-                allowed = tuple(filter(None, values or ["a whole number"]))
+                allowed = tuple(filter(None, values or ["whole numbers of up to 64 bits"]))
                 self.problems.append(bad_value(f"{field} in {key}", str(value), allowed))
             elif values[value]:
                 yield option, values[value]

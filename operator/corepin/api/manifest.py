@@ -1,12 +1,14 @@
 """Reading a Kubernetes Pod, as the API server stores it or as someone wrote it."""
 
+from collections import Counter
 from collections.abc import Iterator, Mapping
-from typing import Annotated, TypeVar
+from datetime import UTC, datetime
+from typing import Annotated, Self, TypeVar
 
-from pydantic import BeforeValidator, ConfigDict, Field, PlainValidator
+from pydantic import BeforeValidator, ConfigDict, Field, PlainValidator, model_validator
 
 from corepin.api.annotations import relevant
-from corepin.api.base import Model, Object
+from corepin.api.base import Model, Object, quote
 from corepin.api.pod import Container, KubernetesQoS, Pod, Role
 from corepin.api.quantity import is_memory, millis
 
@@ -63,6 +65,14 @@ class Spec(Model):
     runtime_class_name: str | None = None
     priority_class_name: str | None = None
 
+    @model_validator(mode="after")
+    def _names_are_unique(self) -> Self:
+        everyone = (*self.init_containers, *self.containers, *self.ephemeral_containers)
+        [(name, uses)] = Counter(each.name for each in everyone).most_common(1)
+        if uses > 1:
+            raise ValueError(f"{uses} containers are named {quote(name)}")
+        return self
+
 
 class Status(Model):
     phase: str = ""
@@ -92,7 +102,7 @@ def read_pod(manifest: Mapping[str, object]) -> Pod:
         containers=tuple(_containers(spec, pod.status)),
         labels=relevant(metadata.labels),
         annotations=relevant(metadata.annotations),
-        created=str(metadata.creation_timestamp or ""),
+        created=_timestamp(metadata.creation_timestamp),
         limit=spec.resources.limits.get("cpu", 0),
         overhead=spec.overhead.get("cpu", 0),
         runtime=spec.runtime_class_name or "",
@@ -100,6 +110,12 @@ def read_pod(manifest: Mapping[str, object]) -> Pod:
         ended=pod.status.phase in ("Succeeded", "Failed"),
         object_uid=metadata.uid,
     )
+
+
+def _timestamp(value: object) -> str:
+    if isinstance(value, datetime):  # YAML reads one that is not quoted as a time
+        return f"{value.replace(tzinfo=value.tzinfo or UTC).astimezone(UTC):%Y-%m-%dT%H:%M:%SZ}"
+    return str(value or "")
 
 
 def _qos(spec: Spec) -> KubernetesQoS:

@@ -136,6 +136,8 @@ class Status(Model):
     """CPUs that are present and offline."""
     isolated: CPUList = Field(default_factory=CPUSet)
     """CPUs named by the kernel's isolcpus."""
+    fenced: CPUList = Field(default_factory=CPUSet)
+    """Online CPUs that the host keeps all pods off."""
     sockets: list[CPUList]
     """The CPUs of each socket."""
     caches: list[CPUList]

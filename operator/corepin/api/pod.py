@@ -34,7 +34,7 @@ class Pod:
     containers: tuple[Container, ...] = ()  # in the order in which they start
     labels: Mapping[str, str] = field(default_factory=dict)
     annotations: Mapping[str, str] = field(default_factory=dict)
-    created: str = ""  # RFC 3339, so that text order is age
+    created: str = ""  # RFC 3339, so that text order is age; a pod with none is the newest
     limit: int = 0  # pod-level, in thousandths of a CPU
     overhead: int = 0
     runtime: str = ""  # its RuntimeClass or handler

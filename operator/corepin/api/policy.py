@@ -1,7 +1,7 @@
 """CPUPolicy: what an administrator decides for a node."""
 
 from collections.abc import Iterable, Mapping
-from typing import Annotated, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import ConfigDict, Field, ValidationError, WithJsonSchema, model_validator
 
@@ -182,14 +182,26 @@ class Policy(Model):
     """Its settings."""
 
     @classmethod
-    def read(cls, name: str, spec: object) -> Self:
+    def read(cls, name: str, spec: object, stored: bool = False) -> Self:
+        """In a policy that the API server has `stored`, an unknown field is no typo but a newer CRD's."""
         try:
-            return cls(name=name, spec=PolicySpec.model_validate(spec or {}))
+            return cls(
+                name=name, spec=PolicySpec.model_validate(spec or {}, extra="ignore" if stored else None)
+            )
         except ValidationError as error:
             raise PolicyError(f"{cls(name=name)}: spec.{describe(error)}") from None
 
     def __str__(self) -> str:
         return f"CPUPolicy {self.name}" if self.name else "the fallback policy"
+
+
+class _Candidacy(Settings):
+    """As much of a policy as it takes to choose among them."""
+
+    model_config = ConfigDict(extra="ignore")
+
+    node_selector: Selector = Field(default_factory=Selector)
+    priority: Any = 0  # if it is no number, reading the policy says so
 
 
 def select_policy(objects: Iterable[Object], node_labels: Mapping[str, str]) -> Policy | None:
@@ -198,11 +210,13 @@ def select_policy(objects: Iterable[Object], node_labels: Mapping[str, str]) -> 
     for policy in objects:
         name, spec = policy["metadata"]["name"], policy.get("spec") or {}
         try:
-            if Selector.model_validate(spec.get("nodeSelector") or {}).matches(node_labels):
-                matching.append((-spec.get("priority", 0), name, spec))
+            candidacy = _Candidacy.model_validate(spec)
         except ValidationError:
             continue  # as elsewhere in Kubernetes, a selector that can't be read selects nothing
+        if candidacy.node_selector.matches(node_labels):
+            priority = candidacy.priority if isinstance(candidacy.priority, int) else 0
+            matching.append((-priority, name, spec, "resourceVersion" in policy["metadata"]))
     if not matching:
         return None
-    _, name, spec = min(matching, key=lambda match: match[:2])
-    return Policy.read(name, spec)
+    _, name, spec, stored = min(matching, key=lambda match: match[:2])
+    return Policy.read(name, spec, stored)

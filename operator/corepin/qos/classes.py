@@ -8,6 +8,7 @@ from corepin.api.base import quote
 from corepin.api.pod import Container, Pod
 
 EXCLUSIVE = ("LSE", "LSR")
+MOST_CLAIMS = 128  # of one pod at a time; placing each looks at the others, and a pod could list thousands
 Key = tuple[str, str]  # a pod's UID and a container's name
 
 
@@ -25,6 +26,7 @@ class Demand:
     qos: QoSClass
     cpus: int  # of its own; 0 in a pool
     options: Options
+    position: int = 0  # in the order in which the pod's containers start
 
     @property
     def hard(self) -> bool:
@@ -39,21 +41,25 @@ class Workload:
     pod: Pod
     qos: QoSClass
     label: str | None  # the label that gave the class; None where the Kubernetes QoS class did
-    demands: tuple[Demand, ...]  # one for each container, in order
+    demands: tuple[Demand, ...]  # one for each container, in order; none if the pod is left alone
     claims: tuple[Demand, ...]  # those that hold CPUs of their own; init containers last, as they borrow
     notices: tuple[Notice, ...]
 
 
 def classify(pod: Pod) -> Workload:
     annotations = Annotations(pod.annotations)
-    notices = [Notice("BadAnnotation", problem) for problem in annotations.problems]
+    notices: list[Notice] = []
+    qos, label = _class_of(pod, notices)
+    notices += (Notice("BadAnnotation", problem) for problem in annotations.problems)
     notices += (
         Notice("BadAnnotation", f"annotations name the container {quote(name)}, which the pod doesn't have")
         for name in sorted(annotations.containers - {container.name for container in pod.containers})
         if pod.object_uid  # the runtime alone doesn't know of containers that are still to come
     )
-    qos, label = _class_of(pod, notices)
-    demands = tuple(_demand(pod, each, qos, annotations.options(each.name)) for each in pod.containers)
+    demands = tuple(
+        _demand(pod, position, qos, annotations.options(each.name))
+        for position, each in enumerate(pod.containers)
+    )
     if label and qos in EXCLUSIVE and pod.object_uid and not any(_whole(each) for each in pod.containers):
         cause = "no container has a whole CPU request that equals its limit, so all run as LS"
         notices.append(Notice("IgnoredLabel", f"{label} is {qos}, but {cause}"))
@@ -61,8 +67,19 @@ def classify(pod: Pod) -> Workload:
         cause = f"the runtime {quote(pod.runtime)} has a kernel of its own, so the pod is left alone"
         notices += [Notice("LeftAlone", cause)] * any(demand.cpus for demand in demands)
         demands = ()
-    claims = [each for each in demands if each.cpus and not (_is_init(each) and each.container.finished)]
+    claims = [each for each in demands if each.cpus and not has_ended(pod, each.container)]
+    if len(claims) > MOST_CLAIMS:
+        cause = (
+            f"{len(claims)} containers ask for CPUs of their own; all but the first {MOST_CLAIMS} run as LS"
+        )
+        notices.append(Notice("TooManyContainers", cause))
+        del claims[MOST_CLAIMS:]
     return Workload(pod, qos, label, demands, tuple(sorted(claims, key=_is_init)), tuple(notices))
+
+
+def has_ended(pod: Pod, container: Container) -> bool:
+    """For good: any other container that has stopped may be started again."""
+    return pod.ended or (container.role == "init" and container.finished)
 
 
 def _class_of(pod: Pod, notices: list[Notice]) -> tuple[QoSClass, str | None]:
@@ -80,13 +97,14 @@ def _class_of(pod: Pod, notices: list[Notice]) -> tuple[QoSClass, str | None]:
     return "LSE" if pod.qos == "Guaranteed" else "LS" if pod.qos == "Burstable" else "BE", None
 
 
-def _demand(pod: Pod, container: Container, qos: QoSClass, options: Options) -> Demand:
+def _demand(pod: Pod, position: int, qos: QoSClass, options: Options) -> Demand:
+    container = pod.containers[position]
     key = (pod.uid, container.name)
     if qos not in EXCLUSIVE:
-        return Demand(key, container, qos, 0, options)
+        return Demand(key, container, qos, 0, options, position)
     if options.pin and _whole(container):
-        return Demand(key, container, qos, container.request // 1000, options)
-    return Demand(key, container, "LS", 0, options)
+        return Demand(key, container, qos, container.request // 1000, options, position)
+    return Demand(key, container, "LS", 0, options, position)
 
 
 def _whole(container: Container) -> bool:

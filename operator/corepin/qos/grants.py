@@ -23,8 +23,8 @@ def grant(ledger: Ledger, workloads: Sequence[Workload], held: Mapping[Key, Gran
         spoken_for = CPUSet.union(held[later.key].cpus for _, later in hurt[position + 1 :])
         _mend(ledger, workload, demand, held[demand.key], spoken_for)
     unmet = {}
-    for workload, demand in claims:
-        if demand.key not in ledger.grants:
+    for workload, demand in (*hurt, *claims):  # who had CPUs goes before who was waiting
+        if demand.key not in ledger.grants and demand.key not in unmet:
             try:
                 _place(ledger, workload, demand)
             except (AllocationError, Unmet) as error:
@@ -71,16 +71,15 @@ def _keep(ledger: Ledger, workload: Workload, demand: Demand, held: Mapping[Key,
 
 
 def _mend(ledger: Ledger, workload: Workload, demand: Demand, had: Grant, spoken_for: CPUSet) -> None:
-    """After a resize or a lost CPU. Where that fails, the container is placed as if it were new."""
+    """After a resize or a lost CPU. A container that can keep nothing is placed afresh instead."""
     available = ledger.available(workload, demand)
     with suppress(AllocationError):
         others = available - had.cpus - spoken_for
         cpus = resize(ledger.topology, others, had.cpus & available, request_of(ledger, demand))
         bound = had.mems or demand.options.memory == "bind"
         mems = had.mems | CPUSet.of(node.id for node in ledger.topology.nodes_of(cpus)) if bound else NO_CPUS
-        if not ledger.empties_pool(cpus) and (
-            not bound or covers(ledger.memory, mems, demand.container.memory)
-        ):
+        fits = not bound or covers(ledger.memory_for(workload, demand), mems, demand.container.memory)
+        if fits and cpus & had.cpus and not ledger.empties_pool(cpus):
             ledger.take(demand, Grant(cpus, mems))
 
 
@@ -92,9 +91,7 @@ def _place(ledger: Ledger, workload: Workload, demand: Demand) -> None:
     else:
         chosen = choose(ledger, workload, demand, request, bind)
     if ledger.empties_pool(chosen.cpus):
-        raise Unmet(
-            f"cannot allocate {demand.cpus} CPUs: they are the last of the shared pool, which is never empty"
-        )
+        raise Unmet(f"cannot allocate CPUs {chosen.cpus}: that would leave the shared pool empty")
     ledger.take(demand, chosen)
 
 

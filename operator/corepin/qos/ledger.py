@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from corepin.api.base import NO_CPUS
 from corepin.qos.classes import Demand, Key, Workload
-from corepin.qos.room import Room
+from corepin.qos.room import Memory, Room
 from corepin.topology import CPUSet
 
 
@@ -22,6 +22,7 @@ class Ledger:
         self.memory = {zone: dict(amounts) for zone, amounts in room.memory.items()}
         self.taken = NO_CPUS
         self._lse = NO_CPUS
+        self._charges: dict[Key, list[tuple[int, str, int]]] = {}  # zone, resource and bytes
 
     def available(self, workload: Workload, demand: Demand) -> CPUSet:
         """Free CPUs of the kind that it asks for, and those that it may borrow within its pod."""
@@ -32,17 +33,26 @@ class Ledger:
         """CPUs whose holders never run while this container does."""
         if not workload.claims or workload.claims[-1].container.role != "init":
             return NO_CPUS
-        lent, busy, seen = NO_CPUS, NO_CPUS, False
-        for other in workload.demands:
-            seen = seen or other is demand
+        lent, busy = NO_CPUS, NO_CPUS
+        for other in workload.claims:
             if other is demand or other.key not in self.grants:
                 continue
-            # The next container starts only once an init container has finished.
-            if (demand if seen else other).container.role == "init":
+            if _take_turns(demand, other):
                 lent |= self.grants[other.key].cpus
             else:
                 busy |= self.grants[other.key].cpus
         return lent - busy
+
+    def memory_for(self, workload: Workload, demand: Demand) -> Memory:
+        """What is left and, for an init container, what those that start after it don't use yet."""
+        if demand.container.role != "init":
+            return self.memory
+        memory = {zone: dict(amounts) for zone, amounts in self.memory.items()}
+        for other in workload.claims:
+            if _take_turns(demand, other):
+                for zone, resource, amount in self._charges.get(other.key, ()):
+                    memory[zone][resource] += amount
+        return memory
 
     def empties_pool(self, cpus: CPUSet) -> bool:
         return self.room.shared <= self.taken | cpus
@@ -54,14 +64,17 @@ class Ledger:
             self._lse |= grant.cpus
         if demand.container.role != "init":  # whose memory is free again before the others need theirs
             zones = grant.mems or [node.id for node in self.topology.nodes_of(grant.cpus)]
-            self._charge(zones, demand.container.memory)
+            self._charges[demand.key] = self._charge(zones, demand.container.memory)
 
-    def _charge(self, zones: Iterable[int], needs: Mapping[str, int]) -> None:
+    def _charge(self, zones: Iterable[int], needs: Mapping[str, int]) -> list[tuple[int, str, int]]:
+        charges = []
         for resource, amount in needs.items():
             for zone in zones:
-                if left := self.memory.get(zone, {}).get(resource):
-                    self.memory[zone][resource] = max(left - amount, 0)
-                    amount = max(amount - left, 0)
+                if charge := min(self.memory.get(zone, {}).get(resource, 0), amount):
+                    self.memory[zone][resource] -= charge
+                    amount -= charge
+                    charges.append((zone, resource, charge))
+        return charges
 
     def left(self) -> Room:
         room = self.room
@@ -72,3 +85,8 @@ class Ledger:
             best_effort=room.best_effort - self._lse,
             memory=self.memory,
         )
+
+
+def _take_turns(one: Demand, other: Demand) -> bool:
+    """The next container starts only once an init container has finished."""
+    return (one if one.position < other.position else other).container.role == "init"

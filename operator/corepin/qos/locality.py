@@ -5,7 +5,6 @@ from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 
 from corepin.allocator import AllocationError, Request, Zone, allocate, least_numa
-from corepin.api.base import NO_CPUS
 from corepin.api.quantity import format_units
 from corepin.qos.classes import Demand, Workload
 from corepin.qos.ledger import Grant, Ledger
@@ -19,19 +18,20 @@ class Unmet(Exception):
 
 def choose(ledger: Ledger, workload: Workload, demand: Demand, request: Request, bind: bool) -> Grant:
     """Raises AllocationError or Unmet. Locality gives way, one wish at a time, unless memory is bound."""
-    available, needs = ledger.available(workload, demand), demand.container.memory
-    devices = list(_around(ledger.topology, demand.container.device_zones))
+    topology, available = ledger.topology, ledger.available(workload, demand)
+    anywhere = allocate(topology, available, request)  # if this fails, so does every narrower choice
+    memory, needs = ledger.memory_for(workload, demand), demand.container.memory
+    devices = list(_around(topology, demand.container.device_zones))
     for scope in (*(devices or _with_pod(ledger, workload, demand, available)), available):
-        with suppress(AllocationError, Unmet):
-            cpus, zones = _with_memory(ledger, available & scope, request, needs)
-            return Grant(cpus, zones if bind else NO_CPUS)
-        if scope in devices and not bind:  # a device matters more than memory
-            with suppress(AllocationError):
-                return Grant(allocate(ledger.topology, available & scope, request))
-    cpus = allocate(ledger.topology, available, request)
+        with suppress(AllocationError):
+            cpus = anywhere if anywhere <= scope else allocate(topology, available & scope, request)
+            if local := _with_memory(topology, memory, needs, available & scope, request, cpus):
+                return local if bind else Grant(local.cpus)
+            if scope in devices and not bind:  # a device matters more than memory
+                return Grant(cpus)
     if bind:
-        raise Unmet(_no_memory(ledger.memory, request, needs))
-    return Grant(cpus)
+        raise Unmet(_no_memory(memory, request, needs))
+    return Grant(anywhere)
 
 
 def covers(memory: Memory, zones: Iterable[int], needs: Mapping[str, int]) -> bool:
@@ -42,26 +42,31 @@ def covers(memory: Memory, zones: Iterable[int], needs: Mapping[str, int]) -> bo
 
 
 def _with_memory(
-    ledger: Ledger, available: CPUSet, request: Request, needs: Mapping[str, int]
-) -> tuple[CPUSet, CPUSet]:
-    """CPUs, and the zones that hold both them and the memory."""
-    topology = ledger.topology
-    cpus = allocate(topology, available, request)
-    if covers(ledger.memory, ids := [node.id for node in topology.nodes_of(cpus)], needs):
-        return cpus, CPUSet.of(ids)
+    topology: Topology,
+    memory: Memory,
+    needs: Mapping[str, int],
+    available: CPUSet,
+    request: Request,
+    cpus: CPUSet,
+) -> Grant | None:
+    """`cpus` if their zones hold the memory too, else others from the fewest zones that hold both."""
+    if covers(memory, ids := [node.id for node in topology.nodes_of(cpus)], needs):
+        return Grant(cpus, CPUSet.of(ids))
     usable = available & topology.cpus_of_type(request.core_type) if request.core_type else available
     if request.cores == "whole":
         usable = CPUSet.union(core for core in topology.cores if core <= usable)
     zones = [
-        Zone(node.id, {"cpu": len(node.cpus & usable), **ledger.memory.get(node.id, {})}, node.distances)
+        Zone(node.id, {"cpu": len(node.cpus & usable), **memory.get(node.id, {})}, node.distances)
         for node in topology.nodes
         if node.cpus  # the others are GPU or expander memory, which nobody gets unasked
     ]
     fit = least_numa(zones, {"cpu": request.cpus, "memory": 0, **needs})
     if not fit or (request.numa == "single" and len(fit.zones) > 1):
-        raise Unmet
+        return None
     inside = CPUSet.union(node.cpus for node in topology.nodes if node.id in fit.zones)
-    return allocate(topology, available & inside, request), CPUSet.of(fit.zones)
+    with suppress(AllocationError):  # enough whole cores, but of sizes that don't add up
+        return Grant(allocate(topology, available & inside, request), CPUSet.of(fit.zones))
+    return None
 
 
 def _around(topology: Topology, zones: frozenset[int]) -> Iterator[CPUSet]:
@@ -81,8 +86,11 @@ def _with_pod(ledger: Ledger, workload: Workload, demand: Demand, available: CPU
     if not cpus:
         together = [each for each in workload.claims if each.container.role != "init"] or [demand]
         needs = sum((Counter(each.container.memory) for each in together), Counter[str]())
-        with suppress(AllocationError, Unmet):
-            cpus, _ = _with_memory(ledger, available, Request(sum(each.cpus for each in together)), needs)
+        request = Request(sum(each.cpus for each in together))
+        with suppress(AllocationError):
+            cpus = allocate(ledger.topology, available, request)
+            local = _with_memory(ledger.topology, ledger.memory, needs, available, request, cpus)
+            cpus = local.cpus if local else cpus
     return [node.cpus for node in ledger.topology.nodes_of(cpus)]
 
 

@@ -9,13 +9,15 @@ from typing import NamedTuple
 
 from corepin.api.annotations import QoSClass, bad_value
 from corepin.api.base import GROUP, NO_CPUS
-from corepin.qos.classes import EXCLUSIVE, Demand, Key, Notice, Workload
+from corepin.qos.classes import EXCLUSIVE, Demand, Key, Notice, Workload, has_ended
 from corepin.qos.grants import binds, core_type_of, grant, request_of
 from corepin.qos.ledger import Grant, Ledger
 from corepin.qos.room import Room
 from corepin.qos.suppression import narrow
 from corepin.topology import CPUSet, Topology
 from corepin.topology.core_types import TIERS
+
+MOST_NOTICES = 8  # each becomes an Event, and a pod could carry thousands of bad annotations
 
 
 class Placement(NamedTuple):
@@ -37,9 +39,7 @@ class Plan:
     workloads: list[Workload]  # oldest first
     grants: Mapping[Key, Grant]  # to pass as `held` next time
     best_effort: CPUSet  # the room's, after suppression
-    placements: Mapping[str, list[Placement]] = field(
-        default_factory=dict
-    )  # by pod UID, in containers' order
+    placements: Mapping[str, list[Placement]] = field(default_factory=dict)  # by pod UID, in start order
 
     def __iter__(self) -> Iterator[tuple[Workload, Placement]]:
         return ((each, placed) for each in self.workloads for placed in self.placements.get(each.pod.uid, ()))
@@ -49,8 +49,7 @@ def plan(
     room: Room, workloads: Iterable[Workload], held: Mapping[Key, Grant], best_effort_size: int | None = None
 ) -> Plan:
     """Containers keep what they hold where that is still valid. Pods of one age stay in their order."""
-    ordered = sorted(workloads, key=lambda workload: workload.pod.created)
-    ledger = Ledger(room)
+    ledger, ordered = Ledger(room), _oldest_first(workloads)
     unmet = grant(ledger, ordered, held)
     left = ledger.left()
     pools = _Pools(left, best_effort_size)
@@ -64,7 +63,7 @@ def plan(
         if not cpus:
             cpus = pools.cpus(qos, None)
             reason = reason or f"the {qos} pool, CPUs {cpus}, has no {core_type} cores"
-        if not reason:
+        if not reason or has_ended(workload.pod, demand.container):
             return Placement(demand, qos, cpus)
         return Placement(demand, qos, cpus, NO_CPUS, reason, _insists(ledger, workload, demand))
 
@@ -74,7 +73,7 @@ def plan(
 
 def as_it_stands(room: Room, workloads: Iterable[Workload], held: Mapping[Key, Grant]) -> Plan:
     """An account of what is held that places nobody, for a node where the agent changes nothing."""
-    ledger, ordered = Ledger(room), sorted(workloads, key=lambda workload: workload.pod.created)
+    ledger, ordered = Ledger(room), _oldest_first(workloads)
     placements: dict[str, list[Placement]] = {}
     for demand in (demand for workload in ordered for demand in workload.demands if demand.key in held):
         own = held[demand.key]
@@ -89,7 +88,7 @@ def notices(topology: Topology, workload: Workload) -> list[Notice]:
     """What is wrong with a pod, on this machine."""
     allowed = (*TIERS, *(kind.name for kind in topology.core_types))
     ignored = {each.options.core_type for each in workload.demands if not core_type_of(topology, each)}
-    return [
+    found = [
         *workload.notices,
         *(
             Notice("BadAnnotation", bad_value(f"{GROUP}/core-type", name, allowed))
@@ -97,6 +96,13 @@ def notices(topology: Topology, workload: Workload) -> list[Notice]:
             if name not in allowed
         ),
     ]
+    return found[:MOST_NOTICES]
+
+
+def _oldest_first(workloads: Iterable[Workload]) -> list[Workload]:
+    """Each UID once, as last given: a static pod and its mirror share one."""
+    unique = {workload.pod.uid: workload for workload in workloads}
+    return sorted(unique.values(), key=lambda workload: (not workload.pod.created, workload.pod.created))
 
 
 def _insists(ledger: Ledger, workload: Workload, demand: Demand) -> bool:
@@ -109,6 +115,7 @@ def _insists(ledger: Ledger, workload: Workload, demand: Demand) -> bool:
 class _Pools:
     def __init__(self, room: Room, best_effort_size: int | None) -> None:
         self._room, self._best_effort_size = room, best_effort_size
+        self._system = room.reserved - room.fenced
         self._known: dict[tuple[QoSClass, str | None], CPUSet] = {}
 
     def class_of(self, workload: Workload, demand: Demand) -> QoSClass:
@@ -116,12 +123,12 @@ class _Pools:
             return "BE" if demand.qos == "BE" else "LS"
         spec = self._room.policy.spec
         entitled = spec.reserved.explicit and workload.pod.namespace in spec.system_namespaces
-        return "SYSTEM" if entitled and self._room.reserved else "LS"
+        return "SYSTEM" if entitled and self._system else "LS"
 
     def cpus(self, qos: QoSClass, core_type: str | None) -> CPUSet:
         if (cpus := self._known.get((qos, core_type))) is None:
             room = self._room
-            cpus = room.best_effort if qos == "BE" else room.reserved if qos == "SYSTEM" else room.shared
+            cpus = room.best_effort if qos == "BE" else self._system if qos == "SYSTEM" else room.shared
             if core_type:
                 cpus &= room.topology.cpus_of_type(core_type)
             if qos == "BE" and self._best_effort_size is not None:

@@ -28,6 +28,7 @@ def report(plan: Plan, devices: Devices | None = None) -> api.Status:
         cpus=topology.cpus,
         offline=topology.offline,
         isolated=topology.isolated,
+        fenced=room.fenced,
         sockets=list(topology.sockets),
         caches=list(topology.caches),
         cores=list(topology.cores),
@@ -84,7 +85,7 @@ def _assignments(plan: Plan) -> Iterator[api.Assignment]:
 
 def _zone(room: Room, node: NumaNode, memory: Mapping[str, int], devices: Mapping[str, Stock]) -> api.Zone:
     def count(cpus: CPUSet) -> Stock:
-        return Stock(len(cpus), len(cpus - room.reserved), len(cpus & room.free))
+        return Stock(len(cpus), len(cpus - room.reserved - room.fenced), len(cpus & room.free))
 
     stocks = {"cpu": count(node.cpus)} if node.cpus else {}
     for name, amount in memory.items():
@@ -98,9 +99,7 @@ def _zone(room: Room, node: NumaNode, memory: Mapping[str, int], devices: Mappin
         name=api.zone_name(node.id),
         id=node.id,
         cpus=node.cpus,
-        costs=[
-            api.Cost(name=api.zone_name(zone), value=cost) for zone, cost in sorted(node.distances.items())
-        ],
+        costs=room.topology.derived(_costs)[node.id],
         resources=[
             api.Resource(
                 name=name, **{k: format_units(v, is_memory(name)) for k, v in stock._asdict().items()}
@@ -108,6 +107,13 @@ def _zone(room: Room, node: NumaNode, memory: Mapping[str, int], devices: Mappin
             for name, stock in stocks.items()
         ],
     )
+
+
+def _costs(topology: Topology) -> dict[int, list[api.Cost]]:
+    return {
+        node.id: [api.Cost(name=api.zone_name(to), value=cost) for to, cost in sorted(node.distances.items())]
+        for node in topology.nodes
+    }
 
 
 def topology_of(status: api.Status) -> Topology:
@@ -143,5 +149,7 @@ def room_of(status: api.Status, topology: Topology | None = None) -> Room:
     }
     topology = topology or topology_of(status)
     held = CPUSet.union(each.cpus for each in status.assignments)
-    free = (pools.shared | status.isolated) - pools.reserved - held
-    return Room(topology, status.policy, pools.reserved, free, pools.shared, pools.shared | lsr, memory)
+    free = (pools.shared | status.isolated) - pools.reserved - held - status.fenced
+    return Room(
+        topology, status.policy, pools.reserved, free, pools.shared, pools.shared | lsr, memory, status.fenced
+    )

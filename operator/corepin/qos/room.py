@@ -21,6 +21,7 @@ class Room:
     shared: CPUSet
     best_effort: CPUSet
     memory: Memory
+    fenced: CPUSet = NO_CPUS
 
     @classmethod
     def empty(
@@ -35,7 +36,8 @@ class Room:
         pool = usable - topology.isolated - (reserved if policy.spec.reserved.strict else NO_CPUS)
         if not pool:
             raise PolicyError(f"{policy} leaves no CPU to share: all are strictly reserved or isolated")
-        return cls(topology, policy, reserved, usable - reserved, pool, pool, allocatable_memory(topology))
+        memory = allocatable_memory(topology)
+        return cls(topology, policy, reserved, usable - reserved, pool, pool, memory, topology.cpus - usable)
 
 
 def allocatable_memory(topology: Topology) -> dict[int, dict[str, int]]:

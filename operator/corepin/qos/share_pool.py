@@ -26,12 +26,14 @@ def load(room: Room, usage: Usage) -> float:
     """(node - LSE - LSR - BE) / (CPUs - LSE - LSR), less the CPUs that LS can't use.
 
     LSE drops out by leaving out its CPUs. LSR's can't be left out the same way, as BE runs there too.
+    A CPU that came online after the sample counts as busy, and so does an empty pool.
     """
     shared, lsr = (
-        sum(usage.by_cpu[cpu] for cpu in cpus) for cpus in (room.shared, room.best_effort - room.shared)
+        sum(usage.by_cpu.get(cpu, 1) for cpu in cpus)
+        for cpus in (room.shared, room.best_effort - room.shared)
     )
     best_effort_here = max(usage.best_effort - max(lsr - usage.lsr, 0), 0)
-    return max(shared - best_effort_here, 0) / len(room.shared)
+    return max(shared - best_effort_here, 0) / len(room.shared) if room.shared else 1
 
 
 def state(loads: Sequence[float], threshold_percent: int) -> SharePoolState:

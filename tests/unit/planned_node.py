@@ -1,0 +1,57 @@
+"""A node whose planner is run the way the agent runs it, for the tests of the planner."""
+
+from dataclasses import replace
+
+from corepin.api.manifest import read_pod
+from corepin.api.policy import Policy
+from corepin.qos.classes import classify
+from corepin.qos.planner import plan
+from corepin.qos.room import Room
+
+
+def workload(manifest, **changes):
+    return classify(replace(read_pod(manifest), **changes))
+
+
+class PlannedNode:
+    """Each change makes a new plan from what the last one granted. Pods are as old as their first arrival."""
+
+    def __init__(self, machine, **policy):
+        self.machine, self.policy = machine, policy
+        self.pods, self.held = {}, {}
+        self.replan()
+
+    def replan(self):
+        self.room = Room.empty(self.machine, Policy.read("test", self.policy))
+        self.plan = plan(self.room, map(classify, self.pods.values()), self.held)
+        self.held = self.plan.grants
+        return self
+
+    def run(self, *manifests):
+        self.pods |= {pod.name: pod for pod in map(read_pod, manifests)}
+        return self.replan()
+
+    def delete(self, name):
+        del self.pods[name]
+        return self.replan()
+
+    def become(self, machine):
+        self.machine = machine
+        return self.replan()
+
+    def adopt(self, **policy):
+        self.policy = policy
+        return self.replan()
+
+    def update(self, name, container, **changes):
+        pod = self.pods[name]
+        containers = (replace(each, **changes) if each.name == container else each for each in pod.containers)
+        self.pods[name] = replace(pod, containers=tuple(containers))
+        return self.replan()
+
+    def placed(self, name, container="app"):
+        placements = self.plan.placements[self.pods[name].uid]
+        return next(each for each in placements if each.demand.container.name == container)
+
+    def cpus(self, name, container="app"):
+        return str(self.placed(name, container).cpus)

@@ -1,0 +1,116 @@
+import pytest
+
+from corepin.api.policy import Policy
+from corepin.qos.classes import MOST_CLAIMS
+from corepin.qos.planner import MOST_NOTICES, notices, plan
+from corepin.qos.room import Room
+from dev.machines import hybrid, server
+from dev.manifests import container, pod
+from tests.unit.planned_node import workload
+
+OURS, KOORDINATORS = "corepin.dev/qos-class", "koordinator.sh/qosClass"
+BURSTABLE_WHOLE = container(cpu="2", limit="2")  # with no memory limit
+LOG = container("log", "100m")
+
+
+def classes(classified):
+    return [(demand.qos, demand.cpus) for demand in classified.demands]
+
+
+def reasons(classified, machine=None):
+    return [notice.reason for notice in notices(machine or server(), classified)]
+
+
+@pytest.mark.parametrize(
+    ("containers", "label", "expected", "warning"),
+    [
+        (["2", LOG], "", [("LSE", 2), ("LS", 0)], None),
+        (["2000m"], "", [("LSE", 2)], None),
+        (["1500m"], "", [("LS", 0)], None),
+        ([BURSTABLE_WHOLE], "", [("LS", 0)], None),
+        (["2", container("log")], "", [("LS", 0), ("LS", 0)], None),
+        ([""], "", [("BE", 0)], None),
+        (["2", LOG], " lsr ", [("LSR", 2), ("LS", 0)], None),
+        ([BURSTABLE_WHOLE, container("log", "1", limit="2")], "LSE", [("LSE", 2), ("LS", 0)], None),
+        (["2"], "LS", [("LS", 0)], None),
+        (["2"], "system", [("SYSTEM", 0)], None),
+        ([""], "BE", [("BE", 0)], None),
+        (["2"], "BE", [("LSE", 2)], "IgnoredLabel"),
+        *(([""], label, [("BE", 0)], "IgnoredLabel") for label in ("LSE", "LSR", "LS", "SYSTEM")),
+        (["1500m"], "LSE", [("LS", 0)], "IgnoredLabel"),
+        (["2"], "gold", [("LSE", 2)], "BadLabel"),
+    ],
+)
+def test_the_class_of_each_container(containers, label, expected, warning):
+    classified = workload(pod("p", *containers, qos=label), object_uid="uid")
+    assert (classes(classified), reasons(classified)) == (expected, [warning] if warning else [])
+
+
+@pytest.mark.parametrize(
+    ("labels", "expected"),
+    [
+        ({KOORDINATORS: "LSR"}, ("LSR", KOORDINATORS)),
+        ({KOORDINATORS: "LSR", OURS: "LS"}, ("LS", OURS)),
+        ({KOORDINATORS: "LSR", OURS: "gold"}, ("LSR", KOORDINATORS)),
+    ],
+)
+def test_our_label_decides_before_koordinators(labels, expected):
+    classified = workload(pod("p", "2"), labels=labels)
+    assert (classified.qos, classified.label) == expected
+
+
+def test_one_container_opts_out_of_pinning():
+    manifest = pod("p", "2", container("log", "1"), annotations={"log.corepin.dev/pin": "false"})
+    assert classes(workload(manifest)) == [("LSE", 2), ("LS", 0)]
+
+
+def test_an_ephemeral_container_runs_in_the_pool():
+    manifest = pod("p", "2", spec={"ephemeralContainers": [{"name": "debug"}]})
+    assert classes(workload(manifest)) == [("LSE", 2), ("LS", 0)]
+
+
+@pytest.mark.parametrize(
+    ("cpu", "options", "hard"),
+    [
+        ("2", {"numa": "distribute", "cores": "spread", "memory": "free", "isolated": "false"}, False),
+        ("2", {"numa": "single"}, True),
+        ("2", {"cores": "whole"}, True),
+        ("2", {"memory": "bind"}, True),
+        ("2", {"isolated": "true"}, True),
+        ("500m", {"numa": "single"}, False),
+        ("500m", {"core_type": "efficiency"}, True),
+    ],
+)
+def test_hard_demands(cpu, options, hard):
+    assert workload(pod("p", cpu, **options)).demands[0].hard == hard
+
+
+def test_a_pod_with_a_kernel_of_its_own_is_left_alone():
+    classified = workload(pod("p", "2", spec={"runtimeClassName": "kata-qemu"}))
+    assert (classified.demands, classified.claims, reasons(classified)) == ((), (), ["LeftAlone"])
+
+
+def test_annotations_for_a_missing_container_are_a_mistake_only_once_all_are_known():
+    manifest = pod("p", "2", annotations={"later.corepin.dev/pin": "false"})
+    assert reasons(workload(manifest)) == []
+    assert reasons(workload(manifest, object_uid="uid")) == ["BadAnnotation"]
+
+
+def test_a_core_type_that_is_a_typo_is_named_with_this_machines_types():
+    [notice] = notices(hybrid(), workload(pod("p", "2", core_type="atum")))
+    assert notice.message.endswith("the allowed values are performance, efficiency, core, atom")
+    assert reasons(workload(pod("p", "2", core_type="atom")), hybrid()) == []
+    assert reasons(workload(pod("p", "2", core_type="efficiency"))) == []
+
+
+def test_a_pod_cannot_flood_its_events():
+    junk = {f"corepin.dev/junk-{n}": "" for n in range(500)}
+    found = reasons(workload(pod("p", "2", qos="gold", annotations=junk)))
+    assert (len(found), found[0]) == (MOST_NOTICES, "BadLabel")
+
+
+def test_a_pod_cannot_stall_the_planner_with_thousands_of_init_containers():
+    classified = workload(pod("p", "1", init=[container(f"init-{n}", "1") for n in range(2000)]))
+    grants = plan(Room.empty(server(), Policy()), [classified], {}).grants
+    assert [name for _, name in grants] == [f"init-{n}" for n in range(MOST_CLAIMS)]
+    assert reasons(classified) == ["TooManyContainers"]

@@ -1,0 +1,170 @@
+"""The planner under random arrivals, departures, resizes, hotplug and changes of policy."""
+
+from contextlib import suppress
+from dataclasses import replace
+from itertools import combinations, count
+
+from hypothesis import settings
+from hypothesis import strategies as st
+from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, precondition, rule
+
+from corepin import CPUSet, Request, satisfies
+from corepin.api.node_topology import Status
+from corepin.api.policy import Policy, PolicyError
+from corepin.qos.planner import plan
+from corepin.qos.report import report, room_of
+from corepin.qos.room import Room
+from dev.machines import without
+from dev.manifests import container, pod
+from tests.unit.planned_node import PlannedNode, workload
+from tests.unit.strategies import topologies
+
+sizes = st.sampled_from(["1", "2", "1", "3", "4", "500m"])
+picks = st.integers(0, 63)
+OPTIONS = [
+    *[{}] * 3,
+    *({"numa": numa} for numa in ("single", "distribute")),
+    *({"cores": cores} for cores in ("whole", "spread")),
+    {"numa": "single", "memory": "bind"},
+    {"memory": "bind"},
+    {"core_type": "efficiency"},
+    {"isolated": "true"},
+]
+PLACEMENTS = [{}, {}, {"numa": "single"}, {"cores": "whole"}, {"memory": "bind"}, {"numa": "distribute"}]
+
+
+def pick(items, number):
+    return list(items)[number % len(items)]
+
+
+def demanded(machine, demand):
+    own = demand.options
+    return Request(
+        demand.cpus, own.numa or "pack", own.cores or "pack", own.core_type if machine.core_types else None
+    )
+
+
+class Node(RuleBasedStateMachine):
+    @initialize(machine=topologies(max_cores=16, threads=(2, 1)), isolated=st.sampled_from([0, 0, 2]))
+    def boot(self, machine, isolated):
+        self.whole = replace(machine, isolated=CPUSet.of(list(machine.cpus)[2:][::-1][:isolated]))
+        self.node, self.names = PlannedNode(self.whole), (f"pod-{number}" for number in count())
+        self.before = {}
+
+    @rule(
+        apps=st.lists(sizes, min_size=1, max_size=2),
+        inits=st.lists(st.tuples(sizes, st.sampled_from(["Never", "Always"])), max_size=2),
+        memory=st.sampled_from(["1Gi", "6Gi"]),
+        qos=st.sampled_from(["", "LSR", "LSE"]),
+        options=st.sampled_from(OPTIONS),
+    )
+    def a_pod_gets_what_the_published_status_promised(self, apps, inits, memory, qos, options):
+        manifest = pod(
+            next(self.names),
+            *(container(f"app-{n}", cpu, memory) for n, cpu in enumerate(apps)),
+            init=[
+                container(f"init-{n}", cpu, memory, restartPolicy=kind) for n, (cpu, kind) in enumerate(inits)
+            ],
+            qos=qos,
+            **options,
+        )
+        published = Status.model_validate(report(self.node.replan().plan).dump())
+        promised = plan(room_of(published), [workload(manifest)], {})
+        [(uid, placements)] = promised.placements.items()
+        assert self.node.run(manifest).plan.placements[uid] == placements
+
+    @precondition(lambda self: self.node.pods)
+    @rule(which=picks)
+    def a_pod_leaves(self, which):
+        self.node.delete(pick(self.node.pods, which))
+
+    @precondition(lambda self: self.node.pods)
+    @rule(which=picks)
+    def an_init_container_finishes(self, which):
+        chosen = pick(self.node.pods.values(), which)
+        for running in [each for each in chosen.containers if each.role == "init" and not each.finished][:1]:
+            self.node.update(chosen.name, running.name, finished=True)
+
+    @precondition(lambda self: self.node.pods)
+    @rule(which=picks, size=st.sampled_from([1000, 2000, 3000, 5000, 1500]))
+    def a_container_is_resized(self, which, size):
+        name = pick(self.node.pods, which)
+        before = self.node.placed(name, "app-0")
+        after = self.node.update(name, "app-0", request=size, limit=size).placed(name, "app-0")
+        unconstrained = not before.demand.hard
+        if (
+            before.pinned
+            and after.pinned
+            and unconstrained
+            and not (self.node.policy.get("placement") or before.mems)
+        ):
+            assert before.cpus <= after.cpus or after.cpus <= before.cpus
+
+    @rule(offline=st.sets(picks, max_size=2))
+    def cpus_go_offline_and_others_return(self, offline):
+        machine = without(self.whole, CPUSet.of(pick(self.whole.cpus, n) for n in offline))
+        if machine.cpus and self._is_allowed(machine, self.node.policy):
+            self.node.become(machine)
+
+    @rule(reserved=st.integers(0, 3), strict=st.booleans(), placement=st.sampled_from(PLACEMENTS))
+    def the_policy_changes(self, reserved, strict, placement):
+        policy = {"reserved": {"count": reserved, "strict": strict}, "placement": placement}
+        if self._is_allowed(self.node.machine, policy):
+            self.node.adopt(**policy)
+
+    def _is_allowed(self, machine, policy):
+        with suppress(PolicyError):
+            return Room.empty(machine, Policy.read("", policy))
+
+    def _pinned(self):
+        return [placed for _, placed in self.node.plan if placed.pinned]
+
+    @invariant()
+    def no_cpu_has_two_owners_that_can_run_at_once(self):
+        for first, second in combinations(self._pinned(), 2):
+            take_turns = first.demand.key[0] == second.demand.key[0] and first.demand.container.role == "init"
+            assert take_turns or not first.cpus & second.cpus
+
+    @invariant()
+    def every_cpu_is_accounted_for_and_no_pool_is_empty(self):
+        machine, left = self.node.machine, self.node.plan.room
+        owned = CPUSet.union(placed.cpus for placed in self._pinned())
+        lse = CPUSet.union(placed.cpus for placed in self._pinned() if placed.qos == "LSE")
+        pool = (
+            machine.cpus
+            - machine.isolated
+            - (left.reserved if left.policy.spec.reserved.strict else CPUSet())
+        )
+        assert self.node.held.keys() == {placed.demand.key for placed in self._pinned()}
+        assert not owned & left.reserved and left.free == machine.cpus - left.reserved - owned
+        assert left.shared and (left.shared, left.best_effort) == (pool - owned, pool - lse)
+        assert all(placed.pinned or CPUSet() < placed.cpus <= left.shared for _, placed in self.node.plan)
+
+    @invariant()
+    def grants_meet_their_demands(self):
+        machine = self.node.machine
+        for placed in self._pinned():
+            own, zones = placed.demand.options, CPUSet.of(node.id for node in machine.nodes_of(placed.cpus))
+            assert satisfies(machine, placed.cpus, demanded(machine, placed.demand))
+            assert placed.cpus & machine.isolated == (placed.cpus if own.isolated else CPUSet())
+            assert own.memory != "bind" or zones <= placed.mems
+            assert (own.memory, own.numa) != ("bind", "single") or zones == placed.mems
+
+    @invariant()
+    def nobody_moves_or_waits_without_need(self):
+        node, left = self.node, self.node.plan.room
+        for _, placed in node.plan:
+            demand, had = placed.demand, self.before.get(placed.demand.key)
+            if had and node.held.get(demand.key) != had and not demand.container.finished:
+                valid = had.cpus <= node.room.free and satisfies(
+                    node.machine, had.cpus, demanded(node.machine, demand)
+                )
+                assert not valid or left.shared <= had.cpus
+            if placed.unmet and demand.cpus and not (demand.hard or node.policy.get("placement")):
+                assert demand.cpus > len(left.free & left.shared) or demand.cpus == len(left.shared)
+        self.before = node.held
+        assert node.replan().held == self.before
+
+
+TestNode = Node.TestCase
+TestNode.settings = settings(max_examples=60, stateful_step_count=30)

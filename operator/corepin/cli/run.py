@@ -28,7 +28,8 @@ import click
 @click.option("--log-format", type=click.Choice(["text", "json"]), default="text", show_default=True)
 def run(**options: Any) -> None:
     """Run the node agent, with in-cluster credentials or else KUBECONFIG."""
-    from corepin.agent.main import Options, main
+    from corepin.agent.main import main
+    from corepin.agent.options import Options
     from corepin.cluster.client import ApiError
     from corepin.topology import DiscoveryError
 

@@ -1,0 +1,34 @@
+"""What a restarted agent would otherwise have to wait for the API server to hear.
+
+It never overrules the machine, and one that is lost or corrupt is rebuilt.
+"""
+
+import logging
+from pathlib import Path
+
+from pydantic import Field
+
+from corepin.api.base import CPUList, Model
+from corepin.api.pod import Pod
+from corepin.api.policy import Policy
+
+log = logging.getLogger(__name__)
+FILE = "cache.json"
+
+
+class Cache(Model):
+    policy: Policy | None = None  # the last that was right for this node
+    node_reserves: int = 0
+    pods: list[Pod] = Field(default=[])
+    grants: list[tuple[str, str, CPUList, CPUList]] = Field(default=[])  # pod, container, CPUs, memory zones
+    told: dict[str, list[str]] = Field(default={})  # what Events have said, by pod
+
+
+def read_cache(folder: Path) -> Cache:
+    try:
+        return Cache.model_validate_json((folder / FILE).read_bytes())
+    except FileNotFoundError:
+        pass
+    except (OSError, ValueError):
+        log.warning("%s can't be read, and is rebuilt", folder / FILE)
+    return Cache()

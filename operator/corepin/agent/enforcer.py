@@ -1,0 +1,102 @@
+"""The one writer: makes the cgroups match a plan, or puts them back as the kubelet had them."""
+
+from collections.abc import Collection, Iterable, Mapping, Sequence
+
+from corepin.api.base import NO_CPUS
+from corepin.host import cpusets, quotas
+from corepin.host.cgroups import Cgroups
+from corepin.host.kubelet import Config
+from corepin.host.state import State
+from corepin.qos.classes import Workload
+from corepin.qos.planner import Placement, Plan
+from corepin.topology import Topology
+
+Raises = Mapping[str, Mapping[str, quotas.Raise]]
+
+
+class Enforcer:
+    def __init__(self, cgroups: Cgroups, state: State) -> None:
+        self._cgroups, self._state = cgroups, state
+        self.cpusets, self.quotas = cpusets.Cpusets(cgroups, state), quotas.Quotas(cgroups, state)
+        self.placements: Mapping[str, Sequence[Placement]] = {}  # as last applied
+        self._pool, self._raises = NO_CPUS, dict[str, Mapping[str, quotas.Raise]]()
+        self.repairs = 0
+
+    @property
+    def failures(self) -> list[str]:
+        return [*self.cpusets.failures.values(), *self.quotas.failures.values()]
+
+    @property
+    def errors(self) -> int:
+        return self.cpusets.errors + self.quotas.errors
+
+    @property
+    def has_changed_anything(self) -> bool:
+        return cpusets.CHANGED in self._state.marks or bool(self._state.marked(quotas.CHANGED))
+
+    def enforce(self, plan: Plan, raises: Raises, recheck: Collection[str], by_runtime: bool) -> None:
+        """Covers the pods whose plan has changed, and `recheck`."""
+        new, old = plan.placements, self.placements
+        changed = set() if new is old else {uid for uid in new if new[uid] != old.get(uid)}
+        moved = set(new) if plan.room.shared != self._pool else changed
+        if not moved.union(recheck) <= self._cgroups.pods.keys():
+            self._cgroups.find_pods()
+        pods = {each.pod.uid: each.pod for each in plan.workloads if not each.pod.sandboxed}
+
+        def confine(uids: Iterable[str]) -> int:
+            chosen = {uid: new[uid] for uid in uids if uid in pods}
+            return self.cpusets.apply(plan.room.topology, chosen, plan.room.shared, by_runtime)
+
+        confine(moved)
+        self.repairs += confine(set(recheck) - moved)
+        for uid, pod in pods.items():
+            if uid in changed or uid in recheck or raises.get(uid) != self._raises.get(uid):
+                pinned = [each.demand.container.name for each in new[uid] if each.pinned]
+                self.quotas.apply(pod, pinned, raises.get(uid, {}))
+        self.placements, self._pool, self._raises = new, plan.room.shared, dict(raises)
+
+    def stand_down(self, plan: Plan) -> None:
+        """Pinned containers stay as they are, but a quota that nobody watches must not stay raised."""
+        self.placements, self._pool = {}, NO_CPUS
+        for workload in plan.workloads:
+            if self.quotas.changed(uid := workload.pod.uid):
+                pinned = [each.demand.container.name for each in plan.placements.get(uid, ())]
+                self.quotas.apply(workload.pod, pinned, {})
+
+    def undo(self, topology: Topology, workloads: Collection[Workload], for_another: bool) -> None:
+        """Where another manager has come, containers' cpusets are left to it."""
+        everything = topology.cpus - self._cgroups.fenced(topology.cpus)
+        if self._cgroups.version == 2:  # which can't be emptied again, but takes CPUs that are still to come
+            everything |= topology.offline
+        self.placements, self._pool = {}, NO_CPUS
+        if for_another:
+            self.cpusets.free_pods(everything)
+        else:
+            self.placements = {
+                each.pod.uid: [Placement(demand, "LS", everything) for demand in each.demands]
+                for each in workloads
+                if not each.pod.sandboxed
+            }
+            self.cpusets.apply(topology, self.placements, everything, all_known=True)
+        for workload in workloads:
+            self.quotas.apply(workload.pod, (), {})
+
+    def forget(self, keep: Collection[str] = ()) -> None:
+        """Drops the marks and failures of all pods but these."""
+        for kind in (quotas.CHANGED, cpusets.BOUND):
+            for uid in self._state.marked(kind).difference(keep):
+                self._state.unmark(f"{kind}.{uid}")
+        for failures in (self.cpusets.failures, self.quotas.failures):
+            for uid in failures.keys() - keep:
+                del failures[uid]
+
+    def finish_undoing(self) -> None:
+        self.forget()
+        self._state.unmark(cpusets.CHANGED)
+
+    def claim(self, pinned: Iterable[str], kubelet: Config | None) -> None:
+        """Takes on pinned pods whose marks were lost, with their quotas if this kubelet sets any."""
+        found = (self.quotas.read(cgroup) for cgroup in self._cgroups.pods.values())
+        if kubelet.cfs_quota if kubelet else any(each and each.quota < float("inf") for each in found):
+            for uid in pinned:
+                self.quotas.mark(uid)

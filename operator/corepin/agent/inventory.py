@@ -1,0 +1,149 @@
+"""The node's pods: one account, from the API server, the runtime, the kubelet and the cgroups."""
+
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import replace
+from typing import NamedTuple, Self
+
+from corepin.api.base import Object
+from corepin.api.manifest import read_pod
+from corepin.api.pod import Container, Pod
+from corepin.cluster.mirror import Mirror
+from corepin.host.cgroups import Cgroups
+from corepin.host.nri.runtime import Runtime
+from corepin.host.podresources import Given
+from corepin.qos.classes import Workload, classify
+
+
+class Stored(NamedTuple):
+    pod: Pod
+    pending: bool
+
+    @classmethod
+    def read(cls, body: Object) -> Self:
+        return cls(read_pod(body), body.get("status", {}).get("phase") == "Pending")
+
+
+class Inventory:
+    def __init__(self, node_name: str, cgroups: Cgroups, changed: Callable[[], None]) -> None:
+        self._cgroups, self._changed = cgroups, changed
+        self.stored = Mirror("v1", "pods", Stored.read, self._on_stored, f"spec.nodeName={node_name}")
+        self.runtime = Runtime()
+        self.workloads: dict[str, Workload] = {}  # by the runtime's UID
+        self._objects: dict[str, str] = {}  # the UIDs of mirror pods, and of the pods that they stand for
+        self._given: Mapping[tuple[str, str], Mapping[str, Given]] = {}
+        self._stale: set[str] = set()
+        self._unstored: set[str] = set()  # that only their processes keep
+
+    def remember(self, pods: Iterable[Pod]) -> None:
+        self.workloads = {pod.uid: classify(pod) for pod in pods}
+        self.touch(*self.workloads, *(each.pod.uid for each in self.stored.items.values()))
+
+    def touch(self, *uids: str) -> None:
+        self._stale.update(uids)
+
+    def poll(self) -> None:
+        """Nothing tells of a deleted pod's last process ending, or of a pod that only has a cgroup."""
+        self.touch(*self._unstored, *(self._cgroups.pods.keys() - self.workloads.keys()))
+
+    def give(self, given: Mapping[tuple[str, str], Mapping[str, Given]]) -> None:
+        pods = ((uid, (each.pod.namespace, each.pod.name)) for uid, each in self.workloads.items())
+        self.touch(*(uid for uid, name in pods if given.get(name) != self._given.get(name)))
+        self._given = given
+
+    def refresh(self) -> list[Workload]:
+        """Those that are new or changed. Where any is, or one has gone, `workloads` is a new object."""
+        changed, gone = [], set()
+        for uid in sorted(self._stale):
+            known = self.workloads.get(uid)
+            if not (pod := self._pod(uid, known.pod if known else None)):
+                gone |= {uid} if known else set()
+            elif not known or pod != known.pod:
+                changed.append(classify(pod))
+        self._stale.clear()
+        if changed or gone:
+            self.workloads = self.workloads | {each.pod.uid: each for each in changed}
+            for uid in gone:
+                del self.workloads[uid]
+        return changed
+
+    def _on_stored(self, object_uid: str) -> None:
+        if stored := self.stored.items.get(object_uid):
+            if stored.pod.uid != object_uid:
+                self._objects[object_uid] = stored.pod.uid
+            self.touch(stored.pod.uid)
+        elif object_uid:
+            self.touch(self._objects.pop(object_uid, object_uid))
+        self._changed()
+
+    def _stored(self, uid: str) -> Pod | None:
+        """A mirror never stands in for a pod that is stored under that UID itself."""
+        if (own := self.stored.items.get(uid)) and own.pod.uid == uid:
+            return own.pod
+        mirrors = (self.stored.items[each].pod for each, mirrored in self._objects.items() if mirrored == uid)
+        return min(mirrors, key=lambda pod: pod.created, default=None)
+
+    def _pod(self, uid: str, last: Pod | None) -> Pod | None:
+        pod, seen = self._stored(uid), self.runtime.pods.get(uid)
+        self._unstored.discard(uid)
+        if not pod or pod.ended:
+            # A deletion can be forced while the containers still run, and their CPUs aren't free until then.
+            if not (self.runtime.is_live(uid) or self._cgroups.populated(uid)):
+                return None
+            self._unstored.add(uid)
+            pod = last if last and (last.object_uid or not seen) else seen or Pod(uid, "", "", "Burstable")
+        if seen and pod is not seen:
+            pod = _merge(pod, seen)
+        elif not seen and last and last.name and any(each.id for each in last.containers):
+            pod = replace(
+                pod, labels=last.labels, annotations=last.annotations
+            )  # as they were when it started
+        if given := self._given.get((pod.namespace, pod.name)):
+            zones = {name: each.zones for name, each in given.items()}
+            located = (
+                replace(each, device_zones=zones.get(each.name, frozenset())) for each in pod.containers
+            )
+            pod = replace(pod, containers=tuple(located))
+        return pod
+
+
+def _merge(stored: Pod, seen: Pod) -> Pod:
+    """The API server knows the roles and what is still to come; the runtime knows what is so now."""
+    actual = {each.name: each for each in seen.containers}
+    containers, followed = [], False
+    for container in reversed(stored.containers):
+        now = actual.pop(container.name, None)
+        merged = _as_it_runs(container, now) if now and now.running else container
+        if now and not now.running:
+            merged = replace(container, id=now.id, running=False)
+        if container.role == "init" and followed and not merged.running:
+            merged = replace(merged, finished=True)
+        containers.append(merged)
+        followed = followed or bool(now)
+    unheard_of = (
+        Container(each.name, "ephemeral", id=each.id, running=each.running) for each in actual.values()
+    )
+    return replace(
+        stored,
+        containers=(*reversed(containers), *unheard_of),
+        labels=seen.labels,
+        annotations=seen.annotations,
+        runtime=seen.runtime if seen.sandboxed else stored.runtime,
+    )
+
+
+def _as_it_runs(stored: Container, now: Container) -> Container:
+    """Without a request or limit of its own, what the runtime has for it is its pod's."""
+    request = now.request if stored.request else 0
+    limit = stored.limit and (now.limit or (request if stored.request == stored.limit else stored.limit))
+    coming = stored.next_limit or stored.limit
+    # The runtime rounds a limit up to a hundredth of a CPU, which is no resize.
+    resizing = max(coming, 10) != max(limit, 10)
+    return replace(
+        stored,
+        request=request,
+        limit=limit,
+        next_limit=coming * resizing,
+        id=now.id,
+        running=True,
+        finished=False,
+    )

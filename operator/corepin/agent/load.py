@@ -1,0 +1,110 @@
+"""Once a second: how busy the node is, how far each container may burst, and how many CPUs BE may use."""
+
+import time
+from collections import deque
+from pathlib import Path
+from typing import NamedTuple
+
+from corepin.api.node_topology import SharePoolState
+from corepin.host import usage
+from corepin.host.cgroups import Cgroups
+from corepin.host.quotas import Raise
+from corepin.qos import burst, share_pool, suppression
+from corepin.qos.planner import Placement, Plan
+
+SAMPLES = 3  # that the share pool's load is averaged over, and for which news must hold to be published
+SECONDS_BETWEEN_NEWS = 10
+
+
+class News(NamedTuple):
+    """What of the load shows in the NodeTopology."""
+
+    share_pool: SharePoolState = "unknown"
+    best_effort_size: int | None = None
+
+
+class Load:
+    def __init__(self, host_root: Path, cgroups: Cgroups) -> None:
+        self._root, self._cgroups = host_root, cgroups
+        self.raises: dict[str, dict[str, Raise]] = {}  # by pod and container
+        self.best_effort_size: int | None = None
+        self.loads = deque[float](maxlen=SAMPLES)
+        self.news, self._news_time, self._recent = News(), 0.0, deque[News](maxlen=SAMPLES)
+        self._boosts: dict[tuple[str, int, int], burst.Boost] = {}
+        self._ticks: dict[int, usage.Ticks] = {}
+        self._counters: dict[str, usage.Counters | None] = {}  # by cgroup
+        self._earlier, self._time, self._seconds, self._pools = self._counters, 0.0, 0.0, object()
+
+    def sample(self, plan: Plan | None) -> None:
+        """With no plan, nothing is enforced and nothing may stay raised."""
+        if not plan or not (plan.room.policy.spec.burst.enabled or plan.room.policy.spec.suppression.enabled):
+            self.raises, self.best_effort_size, self.news = {}, None, News()
+            self._boosts, self._ticks, self._counters = {}, {}, {}
+            return self.loads.clear()
+        room, spec, now = plan.room, plan.room.policy.spec, time.monotonic()
+        self._earlier, self._counters, self._seconds, self._time = self._counters, {}, now - self._time, now
+        used = self._usage(plan)
+        # What ran on a CPU before it changed pools says nothing about its new one.
+        pools, self._pools = self._pools, (room.shared, room.best_effort)
+        if used and pools == self._pools:
+            self.loads.append(share_pool.load(room, used))
+        else:
+            self.loads.clear()
+        state = share_pool.state(self.loads, spec.burst.share_pool_threshold_percent)
+        self._burst(plan, state)
+        size = suppression.next_size(
+            room, self.best_effort_size, suppression.others_usage(room, used) if used else None
+        )
+        self.best_effort_size = size if spec.suppression.enabled else None
+        return self._publish(News(state, self.best_effort_size))
+
+    def _usage(self, plan: Plan) -> share_pool.Usage | None:
+        before, self._ticks = self._ticks, usage.read_cpus(self._root)
+        by_cpu = usage.busy_shares(before, self._ticks)
+        lsr = [self._since(self._cgroup(each)) for _, each in plan if each.qos == "LSR"]
+        classes = self._cgroups.classes
+        best_effort = [self._since(cgroup) for cgroup in classes if classes[cgroup] == "besteffort"]
+        if not all(best_effort) or any(cpu not in by_cpu for cpu in plan.room.topology.cpus):
+            return None
+        cpus = (sum(each.seconds for each in spent if each) / self._seconds for spent in (lsr, best_effort))
+        return share_pool.Usage(by_cpu, *cpus)
+
+    def _burst(self, plan: Plan, state: SharePoolState) -> None:
+        before, self._boosts, self.raises = self._boosts, {}, {}
+        for workload, placement in plan:
+            container = placement.demand.container
+            # Only the API server knows the pod's own limit, which has to rise with its containers'.
+            if placement.qos not in ("LS", "SYSTEM") or not (container.limit and workload.pod.object_uid):
+                continue
+            allowed = burst.allowance(plan.room.policy.spec.burst, placement.demand.options)
+            if not (allowed.kernel or allowed.ceiling > 1) or not (cgroup := self._cgroup(placement)):
+                continue
+            spent = self._since(cgroup) if allowed.ceiling > 1 else None
+            sample = self._sample(spent, container.limit) if spent else None
+            key = (container.id, container.limit, container.next_limit)  # a resize starts afresh
+            boost = self._boosts[key] = burst.step(before.get(key, burst.Boost()), allowed, state, sample)
+            raised = Raise(container.limit, boost.factor, allowed.kernel)
+            self.raises.setdefault(workload.pod.uid, {})[container.name] = raised
+
+    def _sample(self, spent: usage.Counters, limit: int) -> burst.Sample:
+        return burst.Sample(self._seconds, spent.seconds / self._seconds / limit * 1000, spent.throttled > 0)
+
+    def _cgroup(self, placement: Placement) -> str | None:
+        return self._cgroups.containers(placement.demand.key[0]).get(placement.demand.container.id)
+
+    def _since(self, cgroup: str | None) -> usage.Counters | None:
+        if not cgroup:
+            return None
+        self._counters[cgroup] = usage.read_cgroup(self._cgroups, cgroup)
+        return usage.since(self._earlier.get(cgroup), self._counters[cgroup])
+
+    def _publish(self, latest: News) -> None:
+        """Load changes all the time, and each change that is published is a write to the API server."""
+        self._recent.append(latest)
+        state, size = (len(set(values)) == 1 for values in zip(*self._recent, strict=True))
+        steady = News(
+            latest.share_pool if state else self.news.share_pool,
+            latest.best_effort_size if size else self.news.best_effort_size,
+        )
+        if steady != self.news and self._time >= self._news_time + SECONDS_BETWEEN_NEWS:
+            self.news, self._news_time = steady, self._time

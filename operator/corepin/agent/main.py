@@ -1,0 +1,80 @@
+"""Wires the agent together, and runs it until it is told to stop. Containers then stay as they are."""
+
+import asyncio
+import gc
+import logging
+import signal
+from collections.abc import Callable
+from typing import Any
+
+from pythonjsonlogger.json import JsonFormatter
+
+from corepin.agent.clock import TICK_SECONDS, Clock
+from corepin.agent.hooks import Hooks
+from corepin.agent.monitoring import monitoring
+from corepin.agent.options import Options
+from corepin.agent.reconciler import Reconciler
+from corepin.agent.reporter import Reporter
+from corepin.cluster.client import Client, connect
+from corepin.cluster.mirror import Mirror
+from corepin.cluster.publisher import Publisher
+from corepin.cluster.watch import watch
+
+LOG_FIELDS = "%(asctime)s %(levelname)s %(name)s %(message)s"
+
+
+def main(options: Options) -> None:
+    """Raises DiscoveryError, ApiError where there are no credentials, and OSError where the port is taken."""
+    handler = logging.StreamHandler()
+    handler.setFormatter((JsonFormatter if options.log_format == "json" else logging.Formatter)(LOG_FIELDS))
+    logging.basicConfig(handlers=[handler])
+    logging.getLogger("corepin").setLevel(logging.INFO)
+    gc.freeze()  # or each full collection walks every imported module, while a container waits
+    asyncio.run(_run(options))
+
+
+async def _run(options: Options) -> None:
+    agent, stopping = Reconciler(options), asyncio.Event()
+    for number in (signal.SIGTERM, signal.SIGINT):
+        asyncio.get_running_loop().add_signal_handler(number, stopping.set)
+    async with connect() as client:
+        hooks, clock, reporter = Hooks(agent), Clock(agent), Reporter(agent, client)
+        async with (
+            monitoring(options.metrics_port, agent, reporter.publisher, clock),
+            asyncio.TaskGroup() as group,
+        ):
+            jobs = (
+                clock.run(),
+                _watch(client, agent, reporter.publisher, stopping.set),
+                agent.link.run(hooks),
+                hooks.courier.run(),
+                agent.pod_resources.run(),
+                reporter.publisher.run(),
+                reporter.events.run(),
+            )
+            tasks = [group.create_task(job) for job in jobs]
+            await stopping.wait()
+            reporter.report()
+            for task in tasks:
+                task.cancel()
+
+
+async def _watch(client: Client, agent: Reconciler, publisher: Publisher, stop: Callable[[], None]) -> None:
+    """NodeResourceTopology is watched only while it is enabled, as most clusters lack its CRD."""
+
+    def enabled() -> bool:
+        return agent.plan.room.policy.spec.node_resource_topology.enabled
+
+    always: list[Mirror[Any]] = [
+        agent.inventory.stored,
+        agent.policies.stored,
+        agent.policies.nodes,
+        publisher.topologies,
+    ]
+    while True:
+        watched, publisher.resource_topologies.listed = enabled(), False
+        async with asyncio.TaskGroup() as group:
+            task = group.create_task(watch(client, always + [publisher.resource_topologies] * watched, stop))
+            while enabled() == watched:
+                await asyncio.sleep(TICK_SECONDS / 4)
+            task.cancel()

@@ -1,0 +1,110 @@
+"""Where pods' and containers' cgroups are: v1 or v2, under either driver, by containerd's or CRI-O's names.
+
+Every path comes from listing a folder, so nothing that a pod says about itself can lead elsewhere.
+"""
+
+import os
+import re
+from functools import lru_cache
+from pathlib import Path
+
+from corepin.host import files
+from corepin.topology import CPUSet
+
+_TOP = re.compile(r"(.+-)?kubepods(\.slice)?")
+_CLASS = re.compile(r"(?:.+-)?(burstable|besteffort)(?:\.slice)?")
+_POD = re.compile(r"(?:.+-)?pod([0-9a-f_-]+)(?:\.slice)?")
+_CONTAINER = re.compile(r"(?:cri-containerd-|crio-|docker-)?([0-9a-f]+)(?:\.scope)?")
+
+
+def pod_uid(name: str) -> str | None:
+    return match[1].replace("_", "-") if (match := _POD.fullmatch(name)) else None
+
+
+def container_id(name: str) -> str:
+    """Other cgroups in a pod, such as CRI-O's conmon, go by their whole name."""
+    return match[1] if (match := _CONTAINER.fullmatch(name)) else name
+
+
+@lru_cache(maxsize=2048)
+def _parse(cpulist: bytes) -> CPUSet:
+    try:
+        return CPUSet.parse(cpulist.decode())
+    except ValueError:
+        return CPUSet()
+
+
+class Cgroups:
+    """A cgroup is named by its path within a hierarchy."""
+
+    def __init__(self, host_root: Path) -> None:
+        self.root = str(host_root / "sys/fs/cgroup")
+        self._children: dict[str, tuple[int, dict[str, str]]] = {}
+        self._names: dict[str, str | None] = {}
+        self.scan()
+
+    def scan(self) -> None:
+        self.version = 2 if os.path.exists(f"{self.root}/cgroup.controllers") else 1
+        mounts = files.folders(self.root) if self.version == 1 else []
+        self._mounts = {each: f"{self.root}/{name}" for name in mounts for each in name.split(",")}
+        # The kubelet's --cgroup-root, as under kind, puts kubepods one level down.
+        self.tops = self._tops("") or [top for name in self._list("") for top in self._tops(f"{name}/")]
+        if self.version == 1 and "cpuset" not in self._mounts:
+            self.tops = []
+        self.find_pods()
+
+    def find_pods(self) -> None:
+        inside = [f"{top}/{name}" for top in self.tops for name in self._list(top)]
+        self.classes = {each: m[1] for each in inside if (m := _CLASS.fullmatch(each.rpartition("/")[2]))}
+        inside += (f"{parent}/{name}" for parent in self.classes for name in self._list(parent))
+        known = self._names
+        self._names = {each: known.get(each) or pod_uid(each.rpartition("/")[2]) for each in inside}
+        self.pods = {uid: cgroup for cgroup, uid in self._names.items() if uid}
+        for gone in self._children.keys() - self.pods.keys():
+            del self._children[gone]
+
+    @property
+    def trouble(self) -> str:
+        """Why no cpuset can be written, if none can."""
+        if not self.tops:
+            return f"there is no kubepods cgroup with the cpuset controller under {self.root}"
+        return "" if os.access(self._folder(self.tops[0]), os.W_OK) else f"{self.root} is read-only"
+
+    def file(self, cgroup: str, name: str) -> str:
+        return f"{self._mounts.get(name.partition('.')[0], self.root)}/{cgroup}/{name}"
+
+    def cpuset(self, cgroup: str, name: str = "cpuset.cpus") -> CPUSet | None:
+        """None where the cgroup is gone. On v2, an empty one means its parent's."""
+        text = files.read(self.file(cgroup, name))
+        return None if text is None else _parse(text)
+
+    def containers(self, uid: str, fresh: bool = False) -> dict[str, str]:
+        """A pod's cgroups, by container id. Unless `fresh`, one that replaced another may be missed."""
+        try:
+            links = os.stat(self._folder(pod := self.pods[uid])).st_nlink  # two more than it has folders
+        except (KeyError, OSError):
+            return {}
+        known, children = self._children.get(uid, (0, {}))
+        if fresh or links != known or links < 2:
+            children = {container_id(name): f"{pod}/{name}" for name in self._list(pod)}
+            self._children[uid] = links, children
+        return children
+
+    def populated(self, uid: str) -> bool:
+        """Whether any process of the pod is still there."""
+        cgroups = self.containers(uid, fresh=True).values()
+        return any((files.read(f"{self._folder(each)}/cgroup.procs") or b"").strip() for each in cgroups)
+
+    def fenced(self, cpus: CPUSet) -> CPUSet:
+        """Those of the CPUs that someone has put out of every pod's reach."""
+        reach = CPUSet.union(self.cpuset(top) or cpus for top in self.tops)
+        return cpus - reach if reach & cpus else CPUSet()
+
+    def _folder(self, cgroup: str) -> str:
+        return f"{self._mounts.get('cpuset', self.root)}/{cgroup}"
+
+    def _list(self, cgroup: str) -> list[str]:
+        return files.folders(self._folder(cgroup))
+
+    def _tops(self, prefix: str) -> list[str]:
+        return [prefix + name for name in self._list(prefix) if _TOP.fullmatch(name)]

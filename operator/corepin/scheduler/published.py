@@ -40,9 +40,10 @@ def read_published(body: Object) -> Published:
 
 
 def _read(node: str, status: Status) -> Published:
-    if not status.holds("Enforcing"):
-        reason = next((each.reason for each in status.conditions if each.type == "Enforcing"), "Unknown")
-        return Published(node, trouble=f"the node's corepin agent is not enforcing ({reason})")
+    for needed in ("Enforcing", "Ready"):
+        if not status.holds(needed):
+            reason = next((each.reason for each in status.conditions if each.type == needed), "Unknown")
+            return Published(node, trouble=f"the node's corepin agent is not {needed.lower()} ({reason})")
     pods = {waiting.uid: NO_CPUS for waiting in status.waiting}
     for assignment in status.assignments:
         pods[assignment.uid] = pods.get(assignment.uid, NO_CPUS) | assignment.cpus

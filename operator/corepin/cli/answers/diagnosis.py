@@ -15,7 +15,6 @@ from corepin.cluster.client import ApiError
 OLDEST_KUBERNETES = (1, 30)
 _CRDS = "/apis/apiextensions.k8s.io/v1/customresourcedefinitions"
 _APPLY_CRDS = "corepin crds | kubectl apply -f -"
-_INSTALL = "helm upgrade --install corepin charts/corepin -n corepin --create-namespace"
 _OUR_KINDS = ("nodetopologies", "cpupolicies")
 _READ = ("pods", "nodes", *_OUR_KINDS)
 _USER_RIGHTS = [f"{verb} {resource}" for resource in _READ for verb in ("get", "list")]
@@ -82,7 +81,9 @@ def _fields(definition: Object) -> set[str]:
 
 def _agents(cluster: Cluster) -> Iterator[Finding]:
     if not (agents := cluster.agents()):
-        yield warning("Agents", "there are no agent pods", f"unless they run outside the cluster: {_INSTALL}")
+        yield warning(
+            "Agents", "there are no agent pods", "install the chart, unless they run outside the cluster"
+        )
     elif unready := [pod for pod in agents if not is_ready(pod)]:
         remedy = "kubectl describe pod -n {namespace} {name}, and kubectl logs".format_map(
             unready[0]["metadata"]
@@ -96,7 +97,9 @@ def _agents(cluster: Cluster) -> Iterator[Finding]:
         who = {"user": f"system:serviceaccount:{namespace}:{name}", "groups": groups}
         if lacking := [right for right in _AGENT_RIGHTS if not _allowed(cluster, right, who)]:
             message = f"the ServiceAccount {namespace}/{name} may not {', '.join(lacking)}"
-            yield failed("Agent rights", message, f"restore the chart's ClusterRole: {_INSTALL}")
+            yield failed(
+                "Agent rights", message, "helm upgrade --reuse-values restores the chart's ClusterRole"
+            )
         else:
             yield ok("Agent rights", f"the ServiceAccount {namespace}/{name} has all that it needs")
 

@@ -74,10 +74,9 @@ def what_if(target: Target, new: list[Pod], policies: Mapping[str, Object]) -> W
 
 def _policy(target: Target, written: Mapping[str, Object]) -> Policy:
     """Where the Node's labels are not known, every selector is taken to match."""
-    specs = {**target.policies, **written}
-    if target.labels is None:
-        specs = {name: spec | {"nodeSelector": {}} for name, spec in specs.items()}
-    objects = [{"metadata": {"name": name}, "spec": spec} for name, spec in specs.items()]
+    anywhere: Object = {"nodeSelector": {}} if target.labels is None else {}
+    new = {name: {"metadata": {"name": name}, "spec": spec | anywhere} for name, spec in written.items()}
+    objects = {**target.policies, **new}.values()
     now = target.status.policy
     return select_policy(objects, target.labels or {}) or (Policy() if now.name else now)
 

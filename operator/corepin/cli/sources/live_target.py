@@ -1,10 +1,10 @@
 """A live node, for a what-if."""
 
 from corepin.api.manifest import read_pod
-from corepin.api.quantity import millis
 from corepin.cli.answers.what_if import Target
 from corepin.cli.sources.cluster import Cluster
 from corepin.cluster.client import CPU_POLICIES
+from corepin.cluster.node import Node
 
 
 def live_target(cluster: Cluster, name: str, for_new_policy: bool) -> Target:
@@ -12,15 +12,12 @@ def live_target(cluster: Cluster, name: str, for_new_policy: bool) -> Target:
     status = cluster.status(name)
     if not for_new_policy:
         return Target(name, status)
-    node = cluster.get("/api/v1/nodes", name)
-    capacity, allocatable = (
-        millis(node["status"].get(k, {}).get("cpu", 0)) for k in ("capacity", "allocatable")
-    )
+    node = Node.read(cluster.get("/api/v1/nodes", name))
     return Target(
         name,
         status,
-        labels=node["metadata"].get("labels", {}),
-        policies={each["metadata"]["name"]: each.get("spec", {}) for each in cluster.items(CPU_POLICIES)},
+        labels=node.labels,
+        policies={each["metadata"]["name"]: each for each in cluster.items(CPU_POLICIES)},
         pods=[read_pod(pod) for pod in cluster.items("/api/v1/pods", fieldSelector=f"spec.nodeName={name}")],
-        reserves=-((allocatable - capacity) // 1000),
+        reserves=node.reserves,
     )

@@ -1,0 +1,42 @@
+# A database on whole cores of one NUMA node, with its memory on that node too.
+# The exporter asks for a fraction of a CPU, so it runs in the shared pool.
+#
+# First: kubectl create secret generic db --from-literal=password=...
+apiVersion: apps/v1
+kind: StatefulSet
+metadata:
+  name: db
+spec:
+  serviceName: db
+  replicas: 1
+  selector:
+    matchLabels: {app: db}
+  template:
+    metadata:
+      labels:
+        app: db
+        corepin.dev/qos-class: LSE
+      annotations:
+        postgres.corepin.dev/cores: whole
+        postgres.corepin.dev/numa: single
+        postgres.corepin.dev/memory: bind
+    spec:
+      containers:
+        - name: postgres
+          image: postgres:17
+          env:
+            - name: POSTGRES_PASSWORD
+              valueFrom:
+                secretKeyRef: {name: db, key: password}
+          resources:
+            limits: {cpu: 4, memory: 8Gi}
+        - name: exporter
+          image: quay.io/prometheuscommunity/postgres-exporter:v0.17.1
+          env:
+            - {name: DATA_SOURCE_URI, value: "localhost:5432/postgres?sslmode=disable"}
+            - {name: DATA_SOURCE_USER, value: postgres}
+            - name: DATA_SOURCE_PASS
+              valueFrom:
+                secretKeyRef: {name: db, key: password}
+          resources:
+            requests: {cpu: 100m, memory: 64Mi}

@@ -19,7 +19,7 @@ rules:
   - {apiGroups: [corepin.dev], resources: [nodetopologies/status], verbs: [patch]}
   - apiGroups: [topology.node.k8s.io]
     resources: [noderesourcetopologies]
-    verbs: [list, watch, create, update, delete]
+    verbs: [get, list, watch, create, update, delete]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding

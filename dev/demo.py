@@ -6,19 +6,23 @@ import subprocess
 import sys
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 import click
 
 from corepin.api.base import Object
+from corepin.api.manifest import read_pod
 from corepin.api.node_topology import Status
+from corepin.api.pod import Pod
 from corepin.cli.answers.what_if import Target, what_if
 from corepin.cli.sources.manifests import Manifests
 from dev import PROJECT, TOOLS, machines
 from dev.control_plane import ControlPlane, Refused, control_plane
 from dev.simulation import SimulatedNode
+from dev.standins.background import in_background
+from dev.standins.pod_resources import PodResources, devices, pod_resources
 from dev.waiting import until
 
 EXAMPLES = sorted((PROJECT / "examples").glob("*.yaml"))
@@ -31,6 +35,7 @@ class Demo:
 
     cluster: ControlPlane
     nodes: dict[str, SimulatedNode]
+    kubelets: dict[str, PodResources]
 
     def apply(self, example: Path) -> None:
         """Returns once each of its pods runs, and the agents have placed them."""
@@ -67,18 +72,33 @@ class Demo:
         for name in self.nodes:
             labels = self.cluster.get(f"/api/v1/nodes/{name}")["metadata"]["labels"]
             if pod["spec"].get("nodeSelector", {}).items() <= labels.items():
+                self._give_devices(name, read_pod(pod))
                 path = "/api/v1/namespaces/{namespace}/pods/{name}/binding".format_map(pod["metadata"])
                 binding = {"metadata": {"name": pod["metadata"]["name"]}, "target": {"name": name}}
                 self.cluster.call("POST", path, binding)
                 return
+
+    def _give_devices(self, node: str, pod: Pod) -> None:
+        """Every device is on the last NUMA node, which CPUs would otherwise come from last."""
+        zone = self.nodes[node].topology.nodes[-1].id
+        given = self.kubelets[node].allocated.pods.add(name=pod.name, namespace=pod.namespace)
+        for each in pod.containers:
+            given.containers.add(
+                name=each.name, devices=[devices(kind, zone, pod.uid) for kind in each.devices]
+            )
 
 
 def _is_placed(node: SimulatedNode) -> bool:
     """Whether the published assignments and the cgroups are both what the planner makes of its pods."""
     status = Status.model_validate(node.status())
     answer = what_if(Target(node.name, status), [pod.model for pod in node.pods.values()], {})
-    return answer.status.pools == status.pools and all(
-        node.cpus(each.pod, each.container) == each.cpus for each in answer.containers
+    with_devices = [
+        (name, c.name) for name, pod in node.pods.items() for c in pod.model.containers if c.devices
+    ]
+    return (
+        answer.status.pools == status.pools
+        and all(node.cpus(each.pod, each.container) == each.cpus for each in answer.containers)
+        and all(node.cpus(*each) <= node.topology.nodes[-1].cpus for each in with_devices)
     )
 
 
@@ -87,16 +107,20 @@ def staged() -> Iterator[Demo]:
     server = machines.server(sockets=2, caches=2)
     hugepages = {"hugepages-1Gi": 4 * machines.GIB}
     server = replace(server, nodes=tuple(replace(node, hugepages=hugepages) for node in server.nodes))
-    with control_plane() as cluster:
+    with control_plane() as cluster, ExitStack() as stack:
         cluster.start_controller_manager()
         topologies = {"server-1": server, "edge-1": machines.hybrid()}
         nodes = {name: SimulatedNode(cluster, name, topology) for name, topology in topologies.items()}
+        kubelets = {
+            name: stack.enter_context(in_background(pod_resources(nodes[name].root))) for name in nodes
+        }
         for node in nodes.values():
             node.start()
+            stack.callback(node.kill)
         cluster.kubectl("label", "node", "edge-1", "node-role.kubernetes.io/edge=")
         for node in nodes.values():
             node.wait_until_enforcing()
-        yield Demo(cluster, nodes)
+        yield Demo(cluster, nodes, kubelets)
 
 
 def _show(demo: Demo, command: str) -> None:
@@ -106,8 +130,8 @@ def _show(demo: Demo, command: str) -> None:
 
 
 def _stay(demo: Demo) -> None:
-    click.echo("\nThe cluster stays up until Ctrl-C. Pods that you apply go to server-1 unless they select")
-    click.echo("another node. In a second terminal:\n")
+    click.echo("\nThe cluster stays up until Ctrl-C. Pods that you apply go to server-1 unless")
+    click.echo("they select another node. In a second terminal:\n")
     click.echo(f"  export KUBECONFIG={shlex.quote(str(demo.cluster.kubeconfig))}")
     click.echo(f'  export PATH={shlex.quote(PROGRAMS)}:"$PATH"')
     click.echo("  kubectl scale deployment web --replicas 4 && kubectl corepin show server-1")
@@ -121,8 +145,9 @@ def _stay(demo: Demo) -> None:
 def main(stay: bool) -> None:
     for ending in (signal.SIGTERM, signal.SIGHUP):
         signal.signal(ending, signal.default_int_handler)  # so that the cluster is cleaned up
-    click.echo("Starting a real etcd, kube-apiserver and controller manager, and two real corepin agents.")
-    click.echo("The machines are simulated: their sysfs and cgroups are plain files, and no container runs.")
+    click.echo("Starting a real Kubernetes control plane, and two real corepin agents.")
+    click.echo("The machines are simulated: their sysfs and cgroups are plain files, and no")
+    click.echo("container runs. The GPU and the NIC of server-1 are on its NUMA zone node-1.")
     with suppress(KeyboardInterrupt), staged() as demo:
         click.echo()
         for example in EXAMPLES:

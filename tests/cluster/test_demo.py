@@ -15,7 +15,7 @@ def test_the_demo_shows_its_pods_serves_kubectl_and_cleans_up(tmp_path):
     try:
         until(lambda: "export PATH" in log.read_text() or demo.poll() is not None, "the demo", timeout=180)
         shown = log.read_text()
-        assert "simulated" in shown
+        assert "simulated" in shown and "Needs attention" not in shown
         assert re.search(r"edge-1 +16 +1 +1 +core:8,atom:8 +12 +2 +cgroup +True", shown)
         assert re.search(r"default/db-0/postgres +LSE", shown)
         assert re.search(r"edge-1 +telemetry/upload +8-15", shown)

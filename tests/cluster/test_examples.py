@@ -36,6 +36,7 @@ def database(demo):
 def gpu_inference(demo):
     [(node, name)] = pods_of(demo, "inference-")
     assert_aligned(node, name, "server", 8, bound=False)
+    assert node.cpus(name, "server") <= node.topology.nodes[1].cpus  # where the GPU is
 
 
 def dpdk(demo):

@@ -80,6 +80,13 @@ def test_what_does_not_fit_exits_with_3_and_says_why():
     assert "default/soft/app (in a pool meanwhile)" in result.stdout
 
 
+def test_a_node_without_nri_keeps_nothing_from_starting():
+    node = saved()
+    node["status"]["enforcement"] = "cgroup"
+    [wide] = answer(node, pod("wide", "10", numa="single"))["containers"]
+    assert (wide["refused"], wide["cpus"], bool(wide["waiting"])) == (False, "0-15", True)
+
+
 def test_a_pod_of_the_same_name_is_resized_in_place():
     found = answer(saved(pod("a", "2"), pod("b", "2")), pod("b", "4"))
     assert [(move["pod"], move["before"], move["after"]) for move in found["moves"]] == [

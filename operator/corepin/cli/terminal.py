@@ -58,9 +58,9 @@ def paragraph(text: str, lead: Span = "", indent: int = 0) -> Iterator[Line]:
 
 
 def table(rows: Sequence[Sequence[Span]], indent: int = 0) -> Iterator[Line]:
-    """The last column wraps. Elsewhere, the row goes on below a cell that is over half a line long."""
+    """The last column wraps. Elsewhere, the row goes on below a cell that takes most of a line."""
     columns = list(zip(*rows, strict=True))[:-1]
-    longest = width() // 2
+    longest = width() * 5 // 8
     widths = [2 + max((n for n in map(_length, each) if n <= longest), default=0) for each in columns]
     room = max(width() - indent - sum(widths), 16)
     for *cells, last in rows:
@@ -100,7 +100,7 @@ def _fold(text: str, room: int) -> list[str]:
         if lines[-1] and len(lines[-1] + word.rstrip()) > room:
             lines.append("")
         lines[-1] += word if lines[-1] else word.lstrip()
-    return lines
+    return [line.rstrip() for line in lines]
 
 
 def _styled(span: Span) -> Styled:

@@ -113,11 +113,13 @@ def _why(workload: Workload, demand: Demand) -> str:
         return "SYSTEM runs on the reserved CPUs in the policy's systemNamespaces, if it sets any; else as LS"
     if workload.qos not in EXCLUSIVE:
         only = f", on {demand.options.core_type} cores" if demand.options.core_type else ""
-        return f"{workload.qos} containers share a pool{only}"
+        return f"it runs in its class's pool{only}"
     if not demand.options.pin:
         return f"{GROUP}/pin is false"
     if not request:
         return "it asks for no CPU"
+    if not limit:
+        return "it has no CPU limit"
     if request != limit:
-        return f"its CPU request, {request}m, differs from its limit, {f'{limit}m' if limit else 'none'}"
+        return f"its CPU request, {request}m, differs from its limit, {limit}m"
     return f"its CPU request, {request}m, is not a whole number"

@@ -50,6 +50,8 @@ def what_if(target: Target, new: list[Pod], policies: Mapping[str, Object]) -> W
     residents = list(_stand_ins(status)) if target.pods is None else target.pods
     uids = {(pod.namespace, pod.name): pod.uid for pod in residents}
     new = [replace(p, uid=uids.get((p.namespace, p.name), p.uid), created="") for p in new]
+    if status.enforcement == "cgroup":  # where nothing can keep a container from starting
+        new = [replace(p, containers=tuple(replace(c, running=True) for c in p.containers)) for p in new]
     pods = {pod.uid: pod for pod in (*residents, *new)}
     held = {(_uid(a), a.container): Grant(a.cpus, a.memory_zones or NO_CPUS) for a in status.assignments}
     room = _room(target, _policy(target, policies) if policies else status.policy)
@@ -116,16 +118,17 @@ def _stand_ins(status: Status) -> Iterator[Pod]:
 def _verdicts(planned: Plan, asked: set[str]) -> Iterator[Verdict]:
     for workload, placed in planned:
         if (pod := workload.pod).uid in asked:
+            refused = placed.refused and not placed.demand.container.running
             yield Verdict(
                 namespace=pod.namespace,
                 pod=pod.name,
                 container=placed.demand.container.name,
                 qos_class=placed.qos,
-                cpus=None if placed.refused else placed.cpus,
+                cpus=None if refused else placed.cpus,
                 memory_zones=placed.mems or None,
                 alignment=Alignment.of(planned.room.topology, placed.cpus) if placed.pinned else None,
                 waiting=placed.unmet or None,
-                refused=placed.refused,
+                refused=refused,
             )
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 
+from corepin.api.node_topology import zone_name
 from corepin.cli.answers.explanation import Account, Explanation
 from corepin.cli.terminal import Line, Span, Styled, heading, some, table
 from corepin.cli.views.alignment import in_full
@@ -38,7 +39,8 @@ def _about(account: Account) -> Iterator[tuple[str, Span]]:
         yield "CPUs", f"{account.cpus} ({_SHARING[account.qos_class]})"
     if account.alignment:
         yield from in_full(account.alignment)
-        yield "Memory", f"bound to zones {account.memory_zones}" if account.memory_zones else "not bound"
+        zones = ", ".join(map(zone_name, account.memory_zones or ()))
+        yield "Memory", f"bound to {zones}" if zones else "not bound"
     for number, remedy in enumerate(account.remedies or ()):
         yield "or" if number else "To fit", remedy
 

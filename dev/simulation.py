@@ -86,6 +86,32 @@ class SimulatedNode:
     def wait_until_enforcing(self) -> None:
         until(lambda: self.condition("Enforcing")["status"] == "True", f"the agent on {self.name}")
 
+    def wait_for(self, kind: str, reason: str) -> str:
+        """Until the condition has this reason. Returns its message."""
+
+        def message() -> str:
+            condition = self.condition(kind)
+            assert condition["reason"] == reason, condition
+            return str(condition["message"])
+
+        return until(message, f"{kind} to say {reason}")
+
+    def pinned(self, name: str, count: int, container: str = "app") -> CPUSet:
+        """Waits until the container runs on this many CPUs, which are published as its own."""
+
+        def own() -> CPUSet:
+            cpus = self.held()[f"{name}/{container}"]
+            assert len(cpus) == count and self.cpus(name, container) == cpus, cpus
+            return cpus
+
+        return until(own, f"{name} to be pinned")
+
+    def wait_for_audit(self, name: str) -> None:
+        """Spoils a container's cpuset and waits for the repair, by when the agent has looked at everything."""
+        file = self.file(self.cgroup(name), "cpuset.cpus")
+        write(file, max(self.topology.cpus) + 1)
+        until(lambda: file.read_text().strip() not in ("", str(max(self.topology.cpus) + 1)), "a repair")
+
     def held(self) -> dict[str, CPUSet]:
         """The published assignments, by POD/CONTAINER."""
         return {f"{a['pod']}/{a['container']}": CPUSet.parse(a["cpus"]) for a in self.status()["assignments"]}
@@ -134,6 +160,7 @@ class SimulatedNode:
             "name": container,
             "containerID": f"{self.runtime}://{pod.ids[container]}",
             "state": {"running": {}},
+            "resources": {},  # by which the API server tells that the node can resize
         }
         if report:
             self.report(name)

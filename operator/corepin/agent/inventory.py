@@ -133,7 +133,7 @@ def _merge(stored: Pod, seen: Pod) -> Pod:
 
 def _as_it_runs(stored: Container, now: Container) -> Container:
     """Without a request or limit of its own, what the runtime has for it is its pod's."""
-    request = now.request if stored.request else 0
+    request = stored.request and (now.request or stored.request)
     limit = stored.limit and (now.limit or (request if stored.request == stored.limit else stored.limit))
     coming = stored.next_limit or stored.limit
     # The runtime rounds a limit up to a hundredth of a CPU, which is no resize.

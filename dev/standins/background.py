@@ -1,0 +1,23 @@
+"""An asyncio server beside a test that isn't async."""
+
+import asyncio
+from collections.abc import Iterator
+from contextlib import AbstractAsyncContextManager, contextmanager
+from threading import Thread
+from typing import TypeVar
+
+T = TypeVar("T")
+
+
+@contextmanager
+def in_background(server: AbstractAsyncContextManager[T]) -> Iterator[T]:
+    loop = asyncio.new_event_loop()
+    thread = Thread(target=loop.run_forever, daemon=True)
+    thread.start()
+    try:
+        yield asyncio.run_coroutine_threadsafe(server.__aenter__(), loop).result()
+    finally:
+        asyncio.run_coroutine_threadsafe(server.__aexit__(None, None, None), loop).result()
+        loop.call_soon_threadsafe(loop.stop)
+        thread.join()
+        loop.close()

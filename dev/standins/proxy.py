@@ -1,0 +1,88 @@
+"""A way to the real API server that can be made to fail, stall, refuse, or lose what a watch says."""
+
+import asyncio
+import json
+import re
+import ssl
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager, suppress
+from dataclasses import dataclass, field
+
+import aiohttp
+from aiohttp import web
+
+from dev.control_plane import ControlPlane, free_port
+
+
+@dataclass
+class Proxy:
+    url: str
+    refuse: dict[str, int] = field(default_factory=dict)  # the HTTP status, by a pattern of "METHOD PATH"
+    stall: str = ""  # such a pattern, of the requests that wait
+    deaf: bool = False  # watches lose their events
+    expiries: int = 0  # raising it ends every watch with a 410
+    requests: list[str] = field(default_factory=list)
+    refused: list[str] = field(default_factory=list)
+
+    @property
+    def writes(self) -> list[str]:
+        return [each for each in self.requests if not each.startswith("GET")]
+
+
+def _status(code: int) -> dict[str, object]:
+    return {
+        "kind": "Status",
+        "apiVersion": "v1",
+        "status": "Failure",
+        "code": code,
+        "message": "made to fail",
+    }
+
+
+async def _relay(proxy: Proxy, source: aiohttp.ClientResponse, response: web.StreamResponse) -> None:
+    expiries = proxy.expiries
+    while not source.content.at_eof():
+        with suppress(TimeoutError):
+            async with asyncio.timeout(0.05):
+                chunk = await source.content.readany()
+            if not (proxy.deaf and "watch" in source.url.query):
+                await response.write(chunk)
+        if proxy.expiries != expiries and "watch" in source.url.query:
+            await response.write(json.dumps({"type": "ERROR", "object": _status(410)}).encode() + b"\n")
+            return
+
+
+@asynccontextmanager
+async def faulty_proxy(cluster: ControlPlane) -> AsyncIterator[Proxy]:
+    port, tls = free_port(), ssl.create_default_context(cafile=cluster.folder / "ca.crt")
+    proxy = Proxy(f"http://127.0.0.1:{port}")
+
+    async def forward(request: web.Request) -> web.StreamResponse:
+        proxy.requests.append(line := f"{request.method} {request.path_qs}")
+        while proxy.stall and re.search(proxy.stall, line):
+            await asyncio.sleep(0.05)
+        if code := next((code for each, code in proxy.refuse.items() if re.search(each, line)), None):
+            proxy.refused.append(line)
+            return web.json_response(
+                _status(code), status=code, headers={"Retry-After": "1"} if code == 429 else {}
+            )
+        headers = {
+            k: v for k, v in request.headers.items() if k in ("Authorization", "Content-Type", "User-Agent")
+        }
+        url, body = cluster.url + request.raw_path, await request.read()
+        async with session.request(request.method, url, headers=headers, data=body, ssl=tls) as source:
+            response = web.StreamResponse(status=source.status, headers={"Content-Type": source.content_type})
+            await response.prepare(request)
+            await _relay(proxy, source, response)
+            return response
+
+    async with aiohttp.ClientSession() as session:
+        app = web.Application()
+        app.router.add_route("*", "/{path:.*}", forward)
+        runner = web.AppRunner(app, handler_cancellation=True, shutdown_timeout=0.01)
+        await runner.setup()
+        await web.TCPSite(runner, "127.0.0.1", port).start()
+        try:
+            yield proxy
+        finally:
+            await runner.cleanup()

@@ -1,0 +1,178 @@
+"""A runtime's end of NRI for a simulated node, for what a real containerd can't be made to do on cue."""
+
+import secrets
+import socket
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from queue import Queue
+from threading import Thread
+
+from google.protobuf.message import Message
+
+from corepin.api.base import Object
+from corepin.api.manifest import read_pod
+from corepin.host.nri import api_pb2 as api
+from corepin.host.nri import wire
+from dev.machines import write
+from dev.simulation import PAUSE, SimulatedNode
+
+PATIENCE = 60
+
+
+class Refused(Exception):
+    """The plugin answered with an error."""
+
+
+class Connection:
+    def __init__(self, plugin: socket.socket) -> None:
+        self.socket, self._decoder, self._calls = plugin, wire.Decoder(), 1
+        plugin.settimeout(PATIENCE)
+        hello = self._receive()
+        self.name = api.RegisterPluginRequest.FromString(api.Request.FromString(hello.payload).payload).name
+        plugin.sendall(wire.encode(hello._replace(kind=wire.RESPONSE, payload=b"")))
+
+    def call(self, method: str, request: Message) -> bytes:
+        self._calls += 2
+        payload = api.Request(method=method, payload=request.SerializeToString()).SerializeToString()
+        self.socket.sendall(wire.encode(wire.Message(wire.PLUGIN, self._calls, wire.REQUEST, payload)))
+        response = api.Response.FromString(self._receive().payload)
+        if response.status.code:
+            raise Refused(f"{response.status.code}: {response.status.message}")
+        return response.payload
+
+    def _receive(self) -> wire.Message:
+        while data := self.socket.recv(65536):
+            for message in self._decoder.feed(data):
+                return message
+        raise ConnectionError("the plugin has gone")
+
+
+class SimulatedRuntime:
+    def __init__(self, node: SimulatedNode, version: str) -> None:
+        self.node, self.version = node, version
+        self.sandboxes: dict[str, api.PodSandbox] = {}  # by pod name
+        self.records: dict[tuple[str, str], api.Container] = {}  # by pod and container name
+        self._plugins, self._open = Queue[Connection](), list[Connection]()
+
+    def connect(self) -> Connection:
+        """Waits for the agent's next connection."""
+        self.plugin = self._plugins.get(timeout=PATIENCE)
+        return self.plugin
+
+    def serve(self, listener: socket.socket) -> None:
+        with suppress(OSError):  # the listener is closed
+            while accepted := listener.accept():
+                with suppress(OSError):
+                    self._open.append(connection := Connection(accepted[0]))
+                    self._synchronize(connection)
+                    if connection.name == "corepin":
+                        self._plugins.put(connection)
+
+    def disconnect(self) -> None:
+        while self._open:
+            self._open.pop().socket.close()
+
+    def _synchronize(self, connection: Connection) -> None:
+        """In two parts, as containerd 2 does with a large node."""
+        connection.call(
+            "Configure", api.ConfigureRequest(runtime_name="containerd", runtime_version=self.version)
+        )
+        connection.call("Synchronize", api.SynchronizeRequest(pods=list(self.sandboxes.values()), more=True))
+        records = {each.id: each for each in list(self.records.values())}
+        reply = connection.call("Synchronize", api.SynchronizeRequest(containers=records.values()))
+        for update in api.SynchronizeResponse.FromString(reply).updates:
+            records[update.container_id].linux.resources.MergeFrom(update.linux.resources)
+
+    def notify(self, event: "api.Event", pod: str, container: str = "") -> None:
+        about = self.records.get((pod, container))
+        self.plugin.call(
+            "StateChange", api.StateChangeRequest(event=event, pod=self.sandboxes[pod], container=about)
+        )
+
+    def run(self, manifest: Object) -> None:
+        """Starts a one-container pod of which the API server never hears."""
+        self.run_sandbox(manifest)
+        self.start(manifest["metadata"]["name"])
+
+    def run_sandbox(self, manifest: Object) -> None:
+        manifest = manifest | {"metadata": {"uid": secrets.token_hex(16)} | manifest["metadata"]}
+        self.node.admit(manifest)
+        model = read_pod(manifest)
+        pod = self.node.pods[model.name]
+        sandbox = api.PodSandbox(id=pod.ids[PAUSE], name=model.name, uid=model.uid, namespace=model.namespace)
+        sandbox.labels.update(model.labels)
+        sandbox.annotations.update(model.annotations)
+        sandbox.linux.cgroup_parent = pod.cgroup
+        self.sandboxes[model.name] = sandbox
+        self.notify(api.RUN_POD_SANDBOX, model.name)
+
+    def start(self, name: str, container: str = "app", cpus: str = "") -> None:
+        """`cpus` is what another plugin has set."""
+        pod = self.node.pods[name]
+        spec = next(each for each in pod.model.containers if each.name == container)
+        record = api.Container(id=secrets.token_hex(32), pod_sandbox_id=pod.ids[PAUSE], name=container)
+        record.linux.resources.CopyFrom(resources(spec.request, spec.limit))
+        record.linux.resources.cpu.cpus = cpus
+        reply = self.plugin.call(
+            "CreateContainer", api.EventRequest(pod=self.sandboxes[name], container=record)
+        )
+        adjustment = api.CreateContainerResponse.FromString(reply).adjustment
+        record.annotations.update(adjustment.annotations)
+        record.linux.resources.MergeFrom(adjustment.linux.resources)
+        self.records[name, container], pod.ids[container] = record, record.id
+        cpu, cgroup = record.linux.resources.cpu, self.node.cgroup(name, container)
+        self.node.make_cgroup(cgroup, max(cpu.quota.value, 0) // 100)
+        write(self.node.file(cgroup, "cpuset.cpus"), cpu.cpus)
+        self.notify(api.START_CONTAINER, name, container)
+
+    def resize(self, name: str, millis: int) -> None:
+        record, wanted = self.records[name, "app"], resources(millis, millis)
+        request = api.EventRequest(pod=self.sandboxes[name], container=record, resources=wanted)
+        for update in api.UpdateContainerResponse.FromString(
+            self.plugin.call("UpdateContainer", request)
+        ).updates:
+            wanted.MergeFrom(update.linux.resources)
+        record.linux.resources.MergeFrom(wanted)
+        self.notify(api.POST_UPDATE_CONTAINER, name, "app")
+
+    def stop(self, name: str, container: str = "app") -> None:
+        self.node.remove_cgroup(self.node.cgroup(name, container))
+        self.notify(api.STOP_CONTAINER, name, container)
+        del self.records[name, container]
+
+    def remove(self, name: str) -> None:
+        self.stop(name)
+        self.node.remove_cgroup(self.node.pods.pop(name).cgroup)
+        self.notify(api.STOP_POD_SANDBOX, name)
+        del self.sandboxes[name]
+
+
+def resources(request: int, limit: int) -> api.Resources:
+    numbers = {"shares": max(request * 1024 // 1000, 2), "quota": limit * 100, "period": 100_000}
+    wanted = api.Resources()
+    for name, value in numbers.items():
+        getattr(wanted.cpu, name).value = value
+    return wanted
+
+
+@contextmanager
+def listening(node: SimulatedNode) -> Iterator[socket.socket]:
+    path = node.root / "run/nri/nri.sock"
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with socket.socket(socket.AF_UNIX) as listener:
+        listener.bind(str(path))
+        listener.listen()
+        try:
+            yield listener
+        finally:
+            path.unlink()
+            listener.shutdown(socket.SHUT_RDWR)
+
+
+@contextmanager
+def simulated_runtime(node: SimulatedNode, version: str = "v2.1.0") -> Iterator[SimulatedRuntime]:
+    runtime = SimulatedRuntime(node, version)
+    with listening(node) as listener:
+        Thread(target=runtime.serve, args=[listener], daemon=True).start()
+        yield runtime
+    runtime.disconnect()

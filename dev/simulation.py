@@ -107,7 +107,7 @@ class SimulatedNode:
         return until(own, f"{name} to be pinned")
 
     def wait_for_audit(self, name: str) -> None:
-        """Spoils a container's cpuset and waits for the repair, by when the agent has looked at everything."""
+        """Spoils a container's cpuset and waits for the repair, by when the agent has checked them all."""
         file = self.file(self.cgroup(name), "cpuset.cpus")
         write(file, max(self.topology.cpus) + 1)
         until(lambda: file.read_text().strip() not in ("", str(max(self.topology.cpus) + 1)), "a repair")

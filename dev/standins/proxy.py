@@ -69,7 +69,7 @@ async def faulty_proxy(cluster: ControlPlane) -> AsyncIterator[Proxy]:
         headers = {
             k: v for k, v in request.headers.items() if k in ("Authorization", "Content-Type", "User-Agent")
         }
-        url, body = cluster.url + request.raw_path, await request.read()
+        url, body = cluster.url + request.raw_path, await request.read() or None
         async with session.request(request.method, url, headers=headers, data=body, ssl=tls) as source:
             response = web.StreamResponse(status=source.status, headers={"Content-Type": source.content_type})
             await response.prepare(request)

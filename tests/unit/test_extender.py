@@ -8,11 +8,12 @@ import pytest
 
 from corepin.api.manifest import read_pod
 from corepin.api.policy import Policy
+from corepin.cluster.agents import AGENT_LABELS
 from corepin.qos.classes import classify
 from corepin.qos.planner import plan
 from corepin.qos.report import Stock
 from corepin.qos.room import Room
-from corepin.scheduler.fleet import AGENT_LABELS, Fleet
+from corepin.scheduler.fleet import Fleet
 from corepin.scheduler.protocol import Candidates
 from corepin.scheduler.verbs import Unready, Verbs
 from corepin.topology import CPUSet

@@ -29,6 +29,7 @@ def main(options: Options) -> None:
     handler.setFormatter((JsonFormatter if options.log_format == "json" else logging.Formatter)(LOG_FIELDS))
     logging.basicConfig(handlers=[handler])
     logging.getLogger("corepin").setLevel(logging.INFO)
+    logging.getLogger("kopf").setLevel(logging.CRITICAL)  # each failure of its watches is logged once, by us
     gc.freeze()  # or each full collection walks every imported module, while a container waits
     asyncio.run(_run(options))
 

@@ -145,7 +145,7 @@ class Reporter:
             "UnreadableTopology": agent.machine.trouble,
             "NRIFailing": agent.link.broken and agent.link.trouble,
             "WatchFailing": self._blind(),
-            "NoDevices": beside_devices and agent.pod_resources.trouble,
+            "NoDevices": beside_devices and f"{agent.pod_resources.trouble}; check the chart's host paths",
             "NoKernelBurst": lacks_burst
             and "this kernel has no CPU burst (Linux 5.14), so only quotas are raised",
             "NoState": agent.state.trouble,

@@ -129,7 +129,7 @@ def definitions() -> list[Object]:
     ]
 
 
-class _Dumper(yaml.SafeDumper):
+class _Dumper(yaml.CSafeDumper):
     def ignore_aliases(self, data: object) -> bool:
         return True
 

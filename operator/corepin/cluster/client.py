@@ -1,21 +1,20 @@
 """One HTTP session to the API server, for kopf's watches and for our own calls.
 
-The Kubernetes client finds and renews the credentials. Its generated API classes are not used:
+The Kubernetes client finds the credentials. Its generated API classes are not used:
 they cost 25 MiB and a second of start-up.
 """
 
-import os
-from collections.abc import AsyncIterator, Mapping
-from contextlib import asynccontextmanager
+from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
+from contextlib import asynccontextmanager, suppress
+from functools import partial
 from typing import Any, cast
 
 import aiohttp
-from kubernetes.aio import config
 from kubernetes.aio.client import Configuration
 from kubernetes.aio.client.rest import RESTClientObject
-from yaml import YAMLError
 
 from corepin.api.base import API_VERSION, Object
+from corepin.cluster import credentials
 
 NODE_TOPOLOGIES = f"/apis/{API_VERSION}/nodetopologies"
 CPU_POLICIES = f"/apis/{API_VERSION}/cpupolicies"
@@ -42,9 +41,9 @@ class ApiError(Exception):
 
 
 class Client:
-    def __init__(self, configuration: Configuration) -> None:
+    def __init__(self, configuration: Configuration, reload: Callable[[], Awaitable[Configuration]]) -> None:
         self.server = str(configuration.host).rstrip("/")
-        self._configuration = configuration
+        self._configuration, self._reload = configuration, reload
         self._tls = RESTClientObject(configuration).ssl_context
         self._session = self.session()
 
@@ -61,11 +60,15 @@ class Client:
     async def _authenticate(
         self, request: aiohttp.ClientRequest, send: aiohttp.ClientHandlerType
     ) -> aiohttp.ClientResponse:
-        """Asked anew each time, so that a rotated token is picked up."""
+        """The library renews only a pod's own token, so the others are read again once they are refused."""
         for setting in cast(Mapping[str, Any], await self._configuration.auth_settings()).values():
             request.headers[setting["key"]] = setting["value"].strip()
         request.server_hostname = self._configuration.tls_server_name
-        return await send(request)
+        response = await send(request)
+        if response.status == 401:
+            with suppress(credentials.NoCluster):
+                self._configuration = await self._reload()
+        return response
 
     async def call(
         self,
@@ -106,19 +109,12 @@ class Client:
 
 @asynccontextmanager
 async def connect(kubeconfig: str | None = None, context: str | None = None) -> AsyncIterator[Client]:
-    """In-cluster credentials unless a kubeconfig or context is named, else KUBECONFIG. Raises ApiError."""
-    configuration = Configuration()
+    """Raises ApiError where there are no credentials."""
+    load = partial(credentials.load, kubeconfig, context)
     try:
-        try:
-            if kubeconfig or context:
-                raise config.ConfigException
-            config.load_incluster_config(client_configuration=configuration)
-        except config.ConfigException:
-            path = kubeconfig or os.environ.get("KUBECONFIG") or "~/.kube/config"
-            await config.load_kube_config(path, context, configuration, persist_config=False)
-        client = Client(configuration)
-    except (config.ConfigException, OSError, YAMLError) as error:
-        raise ApiError(f"no cluster to talk to: {error}") from error
+        client = Client(await load(), load)
+    except (credentials.NoCluster, OSError) as error:
+        raise ApiError(str(error)) from error
     try:
         yield client
     finally:

@@ -123,7 +123,8 @@ class Publisher:
                 unchanged = {"preconditions": {"resourceVersion": stored["metadata"]["resourceVersion"]}}
                 await self._client.call("DELETE", path, unchanged)
         except ApiError as error:
-            if error.status not in (403, 404):
+            # An agent that has never published one needs no rights to them.
+            if error.status != 404 and (error.status != 403 or "nrt" in self._sent):
                 raise
         self._may_have_nrt = False
 

@@ -8,20 +8,20 @@ from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager, suppress
 
 from corepin.api.base import API_VERSION, Object
+from corepin.cluster.agents import AGENT_SELECTOR, condition, is_ready
 from corepin.cluster.backoff import Backoff
 from corepin.cluster.client import CPU_POLICIES, NODE_TOPOLOGIES, ApiError, Client
 
 # As in the chart.
 POLICY = "0-corepin-uninstall"  # among equal priorities the first name wins
 HOOK_ROLE = "/apis/rbac.authorization.k8s.io/v1/clusterroles/corepin-uninstall"
-AGENTS = "app.kubernetes.io/name=corepin,app.kubernetes.io/component=agent"
 
 
 async def remove_agents(client: Client, namespace: str, timeout: float) -> list[str]:
     """Gives the nodes whose agents did not undo their work. Nothing waits for a dead node."""
 
     async def with_agents() -> set[str]:
-        pods = client.items(f"/api/v1/namespaces/{namespace}/pods", labelSelector=AGENTS)
+        pods = client.items(f"/api/v1/namespaces/{namespace}/pods", labelSelector=AGENT_SELECTOR)
         return {node async for pod in pods if (node := pod["spec"].get("nodeName"))}
 
     async def undone() -> set[str]:
@@ -34,7 +34,7 @@ async def remove_agents(client: Client, namespace: str, timeout: float) -> list[
         return alive.isdisjoint(await with_agents())
 
     nodes = await with_agents()
-    ready = {node["metadata"]["name"] async for node in client.items("/api/v1/nodes") if _is_ready(node)}
+    ready = {node["metadata"]["name"] async for node in client.items("/api/v1/nodes") if is_ready(node)}
     alive = nodes & ready
     async with _enforcement_none(client):
         await _wait(all_undone, timeout)
@@ -63,25 +63,17 @@ async def _enforcement_none(client: Client) -> AsyncIterator[None]:
         await _delete(client, f"{CPU_POLICIES}/{POLICY}")
 
 
-def _condition(body: Object, kind: str) -> Object:
-    return next((each for each in body.get("status", {}).get("conditions", []) if each["type"] == kind), {})
-
-
-def _is_ready(node: Object) -> bool:
-    return _condition(node, "Ready").get("status") == "True"
-
-
 def _is_undone(topology: Object) -> bool:
-    disabled = _condition(topology, "Enforcing").get("reason") == "Disabled"
+    disabled = condition(topology, "Enforcing").get("reason") == "Disabled"
     return disabled and topology["status"].get("policy", {}).get("name") == POLICY
 
 
-async def _wait(condition: Callable[[], Awaitable[bool]], timeout: float) -> None:
+async def _wait(done: Callable[[], Awaitable[bool]], timeout: float) -> None:
     with suppress(TimeoutError):
         async with asyncio.timeout(timeout):
             for delay in Backoff(longest=3):
                 with suppress(ApiError):
-                    if await condition():
+                    if await done():
                         return
                 await asyncio.sleep(delay)
 

@@ -59,12 +59,21 @@ async def _run_kopf(client: Client, mirrors: Sequence[Mirror[Any]], stop: Callab
         try:
             done, _ = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
         finally:
-            for task in tasks:
-                task.cancel()
-            await asyncio.gather(*tasks, return_exceptions=True)
+            await _cancel(tasks)
+            await _cancel([task for task in asyncio.all_tasks() if _is_kopfs(task)])  # which it leaves behind
         for task in done:
             if not task.cancelled():
                 task.result()
+
+
+async def _cancel(tasks: Sequence[asyncio.Future[Any]]) -> None:
+    for task in tasks:
+        task.cancel()
+    await asyncio.gather(*tasks, return_exceptions=True)
+
+
+def _is_kopfs(task: asyncio.Task[Any]) -> bool:
+    return any(frame.f_globals["__name__"].startswith("kopf.") for frame in task.get_stack(limit=1))
 
 
 def _settings() -> kopf.OperatorSettings:

@@ -96,7 +96,11 @@ def _with_pod(ledger: Ledger, workload: Workload, demand: Demand, available: CPU
 
 def _no_memory(memory: Memory, request: Request, needs: Mapping[str, int]) -> str:
     def amounts(of: Mapping[str, int]) -> str:
-        return " and ".join(f"{format_units(of.get(name, 0), True)} {name}" for name in needs or ["memory"])
+        sizes = ((name, of.get(name, 0)) for name in needs or ["memory"])
+        # A zone's size is rarely round, and nobody reads it in kibibytes.
+        return " and ".join(
+            f"{format_units(size - size % 2**20 or size, True)} {name}" for name, size in sizes
+        )
 
     roomiest = sorted(memory, key=lambda zone: -memory[zone]["memory"])[:4]
     free = ", ".join(f"{amounts(memory[zone])} on node {zone}" for zone in roomiest)

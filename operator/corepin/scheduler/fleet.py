@@ -6,6 +6,7 @@ from typing import NamedTuple
 from corepin.api.base import API_VERSION, Object
 from corepin.api.manifest import read_pod
 from corepin.api.pod import Pod
+from corepin.cluster.agents import AGENT_LABELS, is_ready, pod_name
 from corepin.cluster.mirror import Mirror
 from corepin.qos.classes import Workload, classify
 from corepin.scheduler.node import MISSING, Node
@@ -13,7 +14,6 @@ from corepin.scheduler.published import Published, read_published
 from corepin.scheduler.verdict import Verdict, unenforced
 
 log = logging.getLogger(__name__)
-AGENT_LABELS = {"app.kubernetes.io/name": "corepin", "app.kubernetes.io/component": "agent"}
 BOUND = "spec.nodeName!=,status.phase!=Succeeded,status.phase!=Failed"
 
 
@@ -27,13 +27,11 @@ class Resident(NamedTuple):
 
 def read_resident(body: Object) -> Resident | None:
     pod = read_pod(body)
-    conditions = body.get("status", {}).get("conditions") or []
-    ready = any(each["type"] == "Ready" and each["status"] == "True" for each in conditions)
-    agent = ready and AGENT_LABELS.items() <= (body["metadata"].get("labels") or {}).items()
+    agent = is_ready(body) and AGENT_LABELS.items() <= (body["metadata"].get("labels") or {}).items()
     claimant = pod if classify(pod).claims else None
     if not agent and not claimant:
         return None
-    return Resident(body["spec"]["nodeName"], claimant, f"{pod.namespace}/{pod.name}" if agent else "")
+    return Resident(body["spec"]["nodeName"], claimant, pod_name(body) if agent else "")
 
 
 class Fleet:

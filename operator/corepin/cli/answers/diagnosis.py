@@ -8,8 +8,9 @@ from corepin.api.base import GROUP, Model, Object
 from corepin.api.crds import definitions
 from corepin.cli.answers.finding import Finding, failed, ok, warning
 from corepin.cli.answers.node_checks import check_nodes
-from corepin.cli.sources.cluster import Cluster, is_ready, pod_name
+from corepin.cli.sources.cluster import Cluster
 from corepin.cli.terminal import Failure, count, some
+from corepin.cluster.agents import is_ready, pod_name
 from corepin.cluster.client import ApiError
 
 OLDEST_KUBERNETES = (1, 30)

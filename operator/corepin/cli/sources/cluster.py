@@ -7,16 +7,13 @@ from contextlib import AsyncExitStack, contextmanager
 from pathlib import Path
 from urllib.parse import quote as escape
 
-from kubernetes.aio.config.kube_config import KubeConfigMerger
-from yaml import YAMLError
-
 from corepin.api.base import Object
 from corepin.api.node_topology import Status
 from corepin.cli.sources.status import read_status
 from corepin.cli.terminal import Failure
+from corepin.cluster.agents import AGENT_SELECTOR, is_ready, pod_name
 from corepin.cluster.client import NODE_TOPOLOGIES, ApiError, Client, connect
-
-AGENT_LABELS = "app.kubernetes.io/name=corepin,app.kubernetes.io/component=agent"
+from corepin.cluster.credentials import NoCluster, choose_context, usual_kubeconfig
 
 
 class Cluster:
@@ -62,7 +59,7 @@ class Cluster:
         }
 
     def agents(self) -> list[Object]:
-        return self.items("/api/v1/pods", labelSelector=AGENT_LABELS)
+        return self.items("/api/v1/pods", labelSelector=AGENT_SELECTOR)
 
     def stale(self, statuses: dict[str, Status]) -> dict[str, str]:
         """Why each stale node is. Someone who may not list the agents' pods hears of none."""
@@ -77,25 +74,19 @@ class Cluster:
         return {node: why.format(pod) for node, pod in named.items() if pod not in ready}
 
 
-def pod_name(pod: Object) -> str:
-    return "{namespace}/{name}".format_map(pod["metadata"])
-
-
-def is_ready(pod: Object) -> bool:
-    conditions = pod.get("status", {}).get("conditions") or []
-    return any(each["type"] == "Ready" and each["status"] == "True" for each in conditions)
-
-
 @contextmanager
 def open_cluster(
     kubeconfig: str | None = None, context: str | None = None, namespace: str | None = None
 ) -> Iterator[Cluster]:
     """Turns an ApiError that nobody catches into a Failure."""
-    listed = kubeconfig or os.environ.get("KUBECONFIG") or "~/.kube/config"
+    listed = kubeconfig or usual_kubeconfig()
     paths = [path for path in listed.split(os.pathsep) if Path(path).expanduser().is_file()]
     if paths:
         kubeconfig = os.pathsep.join(paths)
-        context, its_namespace = _choose_context(kubeconfig, context)
+        try:
+            context, its_namespace = choose_context(kubeconfig, context)
+        except NoCluster as error:
+            raise Failure(error) from None
         namespace = namespace or its_namespace
     elif kubeconfig or context or "KUBERNETES_SERVICE_HOST" not in os.environ:
         raise Failure(f"no cluster to talk to: there is no kubeconfig at {listed}")
@@ -108,19 +99,3 @@ def open_cluster(
             raise Failure(error) from None
         finally:
             runner.run(stack.aclose())
-
-
-def _choose_context(kubeconfig: str, wanted: str | None) -> tuple[str, str | None]:
-    """Its name and namespace. Of several files kubectl obeys the first, and the client library the last."""
-    try:
-        files = list(KubeConfigMerger(kubeconfig).config_files.values())
-        contexts = {c["name"]: c["context"] for file in reversed(files) for c in file.get("contexts") or []}
-        name = wanted or next(filter(None, (file.get("current-context") for file in files)), "")
-        if name not in contexts:
-            lacking = f'context "{name}"' if name else "current context"
-            raise Failure(f"{kubeconfig} has no {lacking}; its contexts are: {', '.join(contexts) or 'none'}")
-        return name, contexts[name].get("namespace")
-    except OSError as error:
-        raise Failure(error) from None
-    except (YAMLError, ValueError, TypeError, LookupError, AttributeError):
-        raise Failure(f"{kubeconfig} is not a kubeconfig") from None

@@ -1,0 +1,19 @@
+"""Telling the agents' pods, whose readiness stands in for a heartbeat."""
+
+from corepin.api.base import Object
+
+AGENT_LABELS = {"app.kubernetes.io/name": "corepin", "app.kubernetes.io/component": "agent"}
+AGENT_SELECTOR = ",".join(f"{key}={value}" for key, value in AGENT_LABELS.items())
+
+
+def pod_name(pod: Object) -> str:
+    """As in a NodeTopology's `agentPod`."""
+    return "{namespace}/{name}".format_map(pod["metadata"])
+
+
+def condition(body: Object, kind: str) -> Object:
+    return next((each for each in body.get("status", {}).get("conditions") or [] if each["type"] == kind), {})
+
+
+def is_ready(body: Object) -> bool:
+    return condition(body, "Ready").get("status") == "True"

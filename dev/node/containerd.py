@@ -18,6 +18,7 @@ from dev.waiting import until
 CONFIG = """\
 version = 2
 grpc.address = "{folder}/containerd.sock"
+debug.level = "warn"
 disabled_plugins = ["io.containerd.internal.v1.opt"]
 [plugins."io.containerd.grpc.v1.cri"]
 sandbox_image = "{pause}"

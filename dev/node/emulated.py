@@ -141,7 +141,7 @@ class EmulatedNode(Node):
     def logs(self) -> str:
         return self.cluster.kubectl("get", "pods", "--all-namespaces") + self.run(
             f"tail -vn 40 /var/log/pods/{NAMESPACE}_*/*/*.log; "
-            "journalctl --lines=40 --unit=kubelet --unit=containerd | cut -c -400"
+            "journalctl --unit=kubelet --unit=containerd --output=cat | grep -iE 'nri|plugin|pod_workers' | tail"
         )
 
 

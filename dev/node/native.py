@@ -122,7 +122,7 @@ class NativeNode(Node):
 
 def _lay_out_host(root: Path, cgroups: Cgroups) -> None:
     """What the agent sees: the real machine, but only our own cgroups."""
-    links = {"sys/devices": Path("/sys/devices"), "proc": Path("/proc")}
+    links = {name: Path("/", name) for name in ("sys/devices", "proc/stat", "proc/meminfo")}
     links |= {f"sys/fs/cgroup/{name}": top for name, top in cgroups.mounts.items()}
     for folder in ("var/lib/kubelet", "var/lib/corepin"):
         (root / folder).mkdir(parents=True)

@@ -7,7 +7,7 @@ from corepin.host import cpusets, quotas
 from corepin.host.cgroups import Cgroups
 from corepin.host.kubelet import Config
 from corepin.host.state import State
-from corepin.qos.classes import Workload
+from corepin.qos.classes import Key, Workload
 from corepin.qos.planner import Placement, Plan
 from corepin.topology import Topology
 
@@ -55,12 +55,15 @@ class Enforcer:
                 self.quotas.apply(pod, pinned, raises.get(uid, {}))
         self.placements, self._pool, self._raises = new, plan.room.shared, dict(raises)
 
-    def stand_down(self, plan: Plan) -> None:
+    def placement(self, uid: str, container: str) -> Placement | None:
+        return next((each for each in self.placements.get(uid, ()) if each.demand.key[1] == container), None)
+
+    def stand_down(self, workloads: Iterable[Workload], held: Collection[Key]) -> None:
         """Pinned containers stay as they are, but a quota that nobody watches must not stay raised."""
         self.placements, self._pool = {}, NO_CPUS
-        for workload in plan.workloads:
-            if self.quotas.changed(uid := workload.pod.uid):
-                pinned = [each.demand.container.name for each in plan.placements.get(uid, ())]
+        for workload in workloads:
+            if self.quotas.changed(workload.pod.uid):
+                pinned = [each.container.name for each in workload.claims if each.key in held]
                 self.quotas.apply(workload.pod, pinned, {})
 
     def undo(self, topology: Topology, workloads: Collection[Workload], for_another: bool) -> None:

@@ -63,5 +63,5 @@ class Holdings:
         # One of another size was resized or lost a CPU, unless it is a pool.
         if len(cpus) != demand.cpus and (had or cpus & room.reserved or len(cpus) > 2 * demand.cpus):
             return None
-        binds = (demand.options.memory or room.policy.spec.placement.memory) == "bind" or (had and had.mems)
+        binds = had.mems if had else (demand.options.memory or room.policy.spec.placement.memory) == "bind"
         return Grant(cpus, (self._cgroups.cpuset(cgroup, "cpuset.mems") or NO_CPUS) if binds else NO_CPUS)

@@ -48,7 +48,7 @@ async def _run(options: Options) -> None:
                 clock.run(),
                 _watch(client, agent, reporter.publisher, stopping.set),
                 agent.link.run(hooks),
-                hooks.courier.run(),
+                agent.records.courier.run(),
                 agent.pod_resources.run(),
                 reporter.publisher.run(),
                 reporter.events.run(),

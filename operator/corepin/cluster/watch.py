@@ -18,6 +18,7 @@ from corepin.cluster.mirror import Mirror
 
 log = logging.getLogger(__name__)
 STEADY_SECONDS = 60  # after which a failure of kopf's counts as the first
+CANCELLATIONS = 5
 
 
 async def watch(client: Client, mirrors: Sequence[Mirror[Any]], stop: Callable[[], None]) -> None:
@@ -60,20 +61,20 @@ async def _run_kopf(client: Client, mirrors: Sequence[Mirror[Any]], stop: Callab
             done, _ = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
         finally:
             await _cancel(tasks)
-            await _cancel([task for task in asyncio.all_tasks() if _is_kopfs(task)])  # which it leaves behind
+            # When one of its watchers fails, kopf leaves the others running.
+            await _cancel(
+                [task for task in asyncio.all_tasks() if task.get_name().startswith("watcher for ")]
+            )
         for task in done:
             if not task.cancelled():
                 task.result()
 
 
 async def _cancel(tasks: Sequence[asyncio.Future[Any]]) -> None:
-    for task in tasks:
-        task.cancel()
-    await asyncio.gather(*tasks, return_exceptions=True)
-
-
-def _is_kopfs(task: asyncio.Task[Any]) -> bool:
-    return any(frame.f_globals["__name__"].startswith("kopf.") for frame in task.get_stack(limit=1))
+    """kopf can swallow a cancellation, and one of its tasks that won't end must not keep us from watching."""
+    for _ in range(CANCELLATIONS):
+        if running := [task for task in tasks if task.cancel()]:
+            await asyncio.wait(running, timeout=1)
 
 
 def _settings() -> kopf.OperatorSettings:

@@ -56,6 +56,12 @@ class Cpusets:
                 changes += self._changes(topology, uid, placements, pool, all_known)
         return self._write(changes)
 
+    def binds(self, uid: str, *placements: Placement) -> bool:
+        """Whether the pod's memory is ours to set. Where none was ever bound, it may be the kubelet's."""
+        if uid in self._cgroups.pods and any(each.mems for each in placements):
+            self._state.mark(f"{BOUND}.{uid}")
+        return f"{BOUND}.{uid}" in self._state.marks
+
     def free_pods(self, everything: CPUSet) -> None:
         """Makes way for another manager, whose containers the pods' own cpusets would go on confining."""
         if self._cgroups.version == 2:
@@ -113,10 +119,7 @@ class Cpusets:
         return children
 
     def _bind(self, topology: Topology, uid: str, running: list[tuple[str, Placement]]) -> Iterator[_Change]:
-        """Memory is left alone in pods where none was ever bound: the kubelet may be managing it."""
-        if any(placement.mems for _, placement in running):
-            self._state.mark(f"{BOUND}.{uid}")
-        if f"{BOUND}.{uid}" in self._state.marks:
+        if self.binds(uid, *(placement for _, placement in running)):
             for cgroup, placement in running:
                 written = self._cgroups.cpuset(cgroup, "cpuset.mems")
                 wanted = placement.mems or (written and memory_zones(topology))

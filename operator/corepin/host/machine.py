@@ -26,7 +26,7 @@ class Machine:
         self._online = online
         try:
             reading = Topology.discover(self._root)
-        except DiscoveryError as error:
+        except (DiscoveryError, OSError) as error:
             self.trouble = f"going by the last topology that could be read: {error}"
             return
         self.trouble = ""

@@ -1,5 +1,6 @@
 """The runtime's pods and containers, in the one pod model. It knows less than the API server, and sooner."""
 
+from collections.abc import Callable
 from dataclasses import replace
 from datetime import UTC, datetime
 
@@ -24,6 +25,9 @@ class Runtime:
 
     def is_live(self, uid: str) -> bool:
         return uid in self.pods and any(each.running for each in self.pods[uid].containers)
+
+    def knows(self, uid: str, container_id: str) -> bool:
+        return uid in self.pods and any(each.id == container_id for each in self.pods[uid].containers)
 
     def add_pod(self, sandbox: api.PodSandbox) -> Pod:
         if self._sandboxes.get(sandbox.uid) != sandbox.id:
@@ -62,14 +66,14 @@ class Runtime:
     def resize(self, sandbox: api.PodSandbox, container: api.Container, resources: api.Resources) -> None:
         if resources.cpu.shares.value and (pod := self.pods.get(sandbox.uid)):
             new = _container(pod, container, resources)
-            self._change(pod, container.id, request=new.request, limit=new.limit)
+            self._change(pod, container.id, lambda old: replace(old, request=new.request, limit=new.limit))
 
     def stop_container(self, sandbox: api.PodSandbox, container: api.Container) -> None:
         if pod := self.pods.get(sandbox.uid):
-            self._change(pod, container.id, running=False, finished=True)
+            self._change(pod, container.id, lambda old: replace(old, running=False, finished=True))
 
-    def _change(self, pod: Pod, container_id: str, **fields: int) -> None:
-        changed = (replace(each, **fields) if each.id == container_id else each for each in pod.containers)  # type: ignore[arg-type]
+    def _change(self, pod: Pod, container_id: str, change: Callable[[Container], Container]) -> None:
+        changed = (change(each) if each.id == container_id else each for each in pod.containers)
         self.pods[pod.uid] = replace(pod, containers=tuple(changed))
 
 

@@ -1,0 +1,67 @@
+"""An agent's memory over 20,000 pods, and its traffic beside 10,000 pods on other nodes."""
+
+import re
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+
+from dev import machines
+from dev.bench import Row
+from dev.bench._process import mebibytes
+from dev.control_plane import ControlPlane, control_plane
+from dev.manifests import container, pod
+from dev.simulation import SimulatedNode
+from dev.standins.runtime import SimulatedRuntime, simulated_runtime
+
+PODS = "/api/v1/namespaces/default/pods"
+LIFETIMES, WARM_UP, ELSEWHERE = 20_000, 4000, 10_000
+
+
+def run() -> Iterator[Row]:
+    with control_plane() as cluster:
+        node = SimulatedNode(cluster, "node", machines.server(sockets=2, cores=16))
+        alone = _events_per_pod(cluster, "before", ELSEWHERE // 10)
+        with simulated_runtime(node) as runtime:
+            pid = node.start().pid
+            runtime.connect()
+            node.wait_until_enforcing()
+            requests = _requests(cluster)
+            beside = _events_per_pod(cluster, "beside", ELSEWHERE)
+            what = f"{ELSEWHERE:,} pods made on other nodes"
+            yield Row(
+                f"{what}: watch events sent to the agent", f"{round((beside - alone) * ELSEWHERE)}", "0"
+            )
+            yield Row(f"{what}: the agent's lists and writes", f"{_requests(cluster) - requests:.0f}", "0")
+            _live(runtime, range(WARM_UP))
+            early = mebibytes(pid, "VmRSS")
+            _live(runtime, range(WARM_UP, LIFETIMES))
+            memory = f"{early:.1f} MiB, {mebibytes(pid, 'VmRSS'):.1f} MiB"
+            yield Row(f"memory after {WARM_UP:,} and {LIFETIMES:,} pod lifetimes", memory, "flat")
+
+
+def _live(runtime: SimulatedRuntime, numbers: range) -> None:
+    """Each pod passes through the API server and through NRI, and every other one is pinned."""
+    for number in numbers:
+        name = f"pod-{number}"
+        runtime.run(runtime.node.bind(pod(name, "2" if number % 2 else container(cpu="100m", limit="1"))))
+        runtime.remove(name)
+        runtime.node.cluster.call("DELETE", f"{PODS}/{name}?gracePeriodSeconds=0")
+
+
+def _counted(cluster: ControlPlane, pattern: str) -> float:
+    return sum(map(float, re.findall(rf"^{pattern}.* (\S+)$", cluster.text("/metrics"), re.MULTILINE)))
+
+
+def _requests(cluster: ControlPlane) -> float:
+    """Nobody but the agent lists pods or writes a NodeTopology here."""
+    kinds = r'(?:resource="pods".*verb="LIST"|resource="nodetopologies".*verb="P[A-Z]+")'
+    return _counted(cluster, f"apiserver_request_total.*{kinds}")
+
+
+def _events_per_pod(cluster: ControlPlane, prefix: str, count: int) -> float:
+    """The API server has watches of its own, which is what the run with no agent shows."""
+    events = r'apiserver_watch_events_total.*(?:kind="Pod"|resource="pods")'
+    before = _counted(cluster, events)
+    pods = (pod(f"{prefix}-{n}", "1", spec={"nodeName": f"other-{n % 100}"}) for n in range(count))
+    with ThreadPoolExecutor(4) as threads:
+        list(threads.map(lambda each: cluster.text(PODS, "POST", each), pods))
+    return (_counted(cluster, events) - before) / count

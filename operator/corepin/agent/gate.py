@@ -1,0 +1,57 @@
+"""Deciding the agent's mode. When unsure, containers are left as they are."""
+
+from corepin.agent import mode as modes
+from corepin.agent.enforcer import Enforcer
+from corepin.agent.link import Link
+from corepin.agent.mode import Mode
+from corepin.agent.policies import Policies
+from corepin.host import cpusets
+from corepin.host.kubelet import CPUManager
+from corepin.host.state import State
+from corepin.qos.room import Room
+
+OTHER_PLUGIN = "other-plugin"  # the mark of a node where one has been seen
+
+
+class Gate:
+    def __init__(
+        self, publish_only: bool, state: State, policies: Policies, link: Link, enforcer: Enforcer
+    ) -> None:
+        self._publish_only, self._state, self._policies = publish_only, state, policies
+        self._link, self._enforcer = link, enforcer
+        self.cpu_manager, self.cgroup_trouble = CPUManager(), ""
+
+    @property
+    def is_anothers(self) -> bool:
+        """Whether someone else sets this node's cpusets."""
+        return self.cpu_manager.policy == "static" or OTHER_PLUGIN in self._state.marks
+
+    def decide(self, room: Room, knows_pods: bool, current: Mode) -> Mode:
+        """Also opens or closes the link to the runtime."""
+        link, by_cgroups = self._link, room.policy.spec.enforcement == "cgroup"
+        if mode := self._obstacle(room):
+            link.want(mode == modes.UNDOING and not self.is_anothers)
+            return mode
+        link.want(not by_cgroups)
+        if OTHER_PLUGIN in self._state.marks:
+            if not by_cgroups:
+                return modes.OTHER_PLUGIN
+            self._state.mark(cpusets.CHANGED)  # which makes the other's cpusets ours
+            self._state.unmark(OTHER_PLUGIN)
+        if link.connected:
+            return modes.NRI
+        if knows_pods and (by_cgroups or link.trouble):
+            return modes.without_nri(room, link.trouble)
+        return current if knows_pods and current.enforcing else modes.STARTING  # until the runtime answers
+
+    def _obstacle(self, room: Room) -> Mode | None:
+        if self._publish_only:
+            return modes.PUBLISH_ONLY
+        if not self._state.locked:
+            return modes.OTHER_AGENT
+        if not self._policies.usable:
+            trouble = self._policies.trouble
+            return Mode("BadPolicy", f"{trouble}; mend the policy") if trouble else modes.STARTING
+        if room.policy.spec.enforcement == "none":
+            return modes.UNDOING if self._enforcer.has_changed_anything else modes.DISABLED
+        return modes.obstacle(room, self.cpu_manager, self.cgroup_trouble)

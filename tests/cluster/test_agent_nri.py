@@ -1,0 +1,190 @@
+"""The agent's NRI plugin against a stand-in runtime. tests/node has it on a real containerd."""
+
+import pytest
+
+from corepin.host.nri import api_pb2 as api
+from corepin.topology import CPUSet
+from dev.machines import write
+from dev.manifests import container, pod
+from dev.simulation import PAUSE
+from dev.standins.background import in_background
+from dev.standins.proxy import faulty_proxy
+from dev.standins.runtime import Refused, listening, resources, simulated_runtime
+from dev.waiting import until
+
+
+@pytest.fixture
+def runtime(make_node):
+    with simulated_runtime(node := make_node()) as runtime:
+        node.start()
+        runtime.connect()
+        node.wait_for("Enforcing", "NRI")
+        yield runtime
+
+
+def recorded(runtime, name, container="app"):
+    return CPUSet.parse(runtime.records[name, container].linux.resources.cpu.cpus)
+
+
+def test_the_pools_have_shrunk_by_the_answer_and_the_runtime_hears_afterwards(runtime):
+    node, others = runtime.node, [f"web-{n}" for n in range(10)]
+    for name in others:
+        runtime.run(pod(name, container(cpu="100m", limit="1")))
+    runtime.run(pod("db", "4"))
+    cpus = recorded(runtime, "db")
+    assert len(cpus) == 4 and node.quota("db") is None
+    assert {node.cpus(name, each) for name in others for each in ("app", PAUSE)} == {node.online - cpus}
+    assert node.cpus("db", PAUSE) == node.online - cpus
+    until(lambda: {recorded(runtime, name) for name in others} == {node.online - cpus})
+    runtime.remove("db")
+    until(lambda: {recorded(runtime, name) for name in others} == {node.online})
+
+
+def test_a_hard_demand_is_refused_until_there_is_room_unless_it_is_the_systems(runtime):
+    runtime.run(pod("db", "12"))
+    runtime.run_sandbox(pod("late", "8", qos="LSE"))
+    with pytest.raises(Refused, match="corepin: cannot allocate 8 CPUs"):
+        runtime.start("late")
+    runtime.run(pod("vital", "8", qos="LSE", namespace="kube-system"))
+    assert recorded(runtime, "vital") == runtime.node.online - recorded(runtime, "db")
+    runtime.remove("vital")
+    runtime.remove("db")
+    runtime.start("late")
+    assert len(recorded(runtime, "late")) == 8
+
+
+def test_a_resize_that_does_not_fit_is_refused_and_the_container_keeps_its_cpus(runtime):
+    runtime.run(pod("db", "2", qos="LSE"))
+    before = recorded(runtime, "db")
+    runtime.resize("db", 4000)
+    assert before < (grown := recorded(runtime, "db")) and len(grown) == 4
+    with pytest.raises(Refused, match="16 CPUs"):
+        runtime.resize("db", 16_000)
+    assert runtime.node.pinned("db", 4) == grown
+
+
+def test_the_runtime_alone_lets_an_app_reuse_its_init_containers_cpus(runtime):
+    runtime.run_sandbox(pod("db", "12", init=(container("load", "12"),), qos="LSE"))
+    runtime.start("db", "load")
+    runtime.stop("db", "load")
+    runtime.start("db")
+    assert len(recorded(runtime, "db")) == 12
+
+
+def test_only_containers_with_a_request_of_their_own_are_pinned_in_a_pod_with_pod_level_resources(runtime):
+    node, amounts = runtime.node, {"cpu": "3", "memory": "1Gi"}
+    stored = node.bind(
+        pod("db", container("helper"), "2", spec={"resources": {"limits": amounts, "requests": amounts}})
+    )
+    cpus = until(lambda: node.held()["db/app"])
+    stored["spec"]["containers"][0] = container("helper", "3")  # as the kubelet puts it to the runtime
+    runtime.run_sandbox(stored)
+    runtime.start("db", "helper")
+    runtime.start("db")
+    assert [recorded(runtime, "db"), recorded(runtime, "db", "helper")] == [cpus, node.online - cpus]
+    assert node.quota("db", None) == 300_000
+
+
+def test_a_restarted_agent_places_new_containers_while_the_api_server_is_away(make_node, cluster):
+    node = make_node()
+    node.set_policy(reserved={"cpus": "4-7", "strict": True})
+    with simulated_runtime(node) as runtime, in_background(faulty_proxy(cluster)) as proxy:
+        kubeconfig = str(cluster.write_kubeconfig(node.name, cluster.token, proxy.url))
+        node.start(KUBECONFIG=kubeconfig)
+        runtime.connect()
+        runtime.run(pod("db", container(cpu="2", limit="2"), qos="LSE"))
+        cpus = node.pinned("db", 2)
+        node.kill()
+        proxy.refuse[""] = 503
+        node.start(KUBECONFIG=kubeconfig)
+        runtime.connect()
+        runtime.run(pod("web", "100m"))
+        assert recorded(runtime, "web") == node.online - cpus - CPUSet.parse("4-7")
+        proxy.refuse.clear()
+        runtime.run(pod("cache", "1"))
+        node.pinned("cache", 1)
+        assert node.pinned("db", 2) == cpus
+        node.kill()
+
+
+def test_auto_moves_between_nri_and_cgroups_without_moving_a_container(make_node):
+    node = make_node()
+    node.start()
+    node.run(pod("first", "3"))
+    node.run(pod("db", "4"))
+    cpus = node.pinned("db", 4)
+    node.delete("first")
+    with simulated_runtime(node):
+        node.wait_for("Enforcing", "NRI")
+        assert node.pinned("db", 4) == cpus
+    node.wait_for("Enforcing", "Cgroup")
+    assert node.pinned("db", 4) == cpus
+
+
+def test_enforcement_none_also_mends_the_runtimes_records(runtime):
+    runtime.run(pod("db", "2"))
+    runtime.node.set_policy(enforcement="none")
+    runtime.node.wait_for("Enforcing", "Disabled")
+    assert recorded(runtime, "db") == runtime.node.online
+    assert runtime.records["db", "app"].linux.resources.cpu.quota.value == 200_000
+
+
+def test_the_agent_makes_way_for_another_plugin_and_remembers_it(runtime):
+    node = runtime.node
+    runtime.run(pod("db", "2"))
+    cpus = recorded(runtime, "db")
+    runtime.run_sandbox(pod("theirs", "2"))
+    runtime.start("theirs", cpus=str(cpus))
+    assert node.cpus("theirs") == cpus  # which its pod's cpuset would have ruled out
+    node.wait_for("Enforcing", "OtherPlugin")
+    node.kill()
+    node.start()
+    runtime.connect()
+    runtime.run(pod("web", "100m"))
+    assert not recorded(runtime, "web")
+    runtime.remove("theirs")
+    assert node.pinned("db", 2) == cpus
+
+
+def test_a_container_that_was_created_unseen_is_placed_as_it_starts(runtime):
+    node = runtime.node
+    runtime.run_sandbox(pod("db", "2"))
+    node.start_container("db", report=False)
+    unseen = api.Container(id=node.pods["db"].ids["app"], name="app")
+    unseen.linux.resources.CopyFrom(resources(2000, 2000))
+    runtime.plugin.call("StartContainer", api.EventRequest(pod=runtime.sandboxes["db"], container=unseen))
+    assert [len(node.cpus("db")), node.quota("db")] == [2, None]
+
+
+def test_each_event_may_come_as_a_method_and_others_are_unimplemented(runtime):
+    runtime.run(pod("db", "2"))
+    write(runtime.node.file(runtime.node.cgroup("db"), "cpuset.cpus"), "0")
+    about = api.EventRequest(pod=runtime.sandboxes["db"], container=runtime.records["db", "app"])
+    runtime.plugin.call("PostUpdateContainer", about)
+    assert runtime.node.cpus("db") == recorded(runtime, "db")
+    with pytest.raises(Refused, match=r"^12: "):
+        runtime.plugin.call("Teleport", about)
+
+
+@pytest.mark.parametrize(
+    "garbage", [b"HTTP/1.1 400 Bad Request\r\n", b"\0\0\0\1\0\0\1\0half"], ids=["text", "half"]
+)
+def test_garbage_on_the_socket_is_reported_and_cgroups_are_used_meanwhile(make_node, garbage):
+    node = make_node()
+    node.run(pod("db", "2"))
+    with listening(node) as listener:
+        node.start()
+        with listener.accept()[0] as connection:
+            connection.sendall(garbage)
+            node.wait_for("Degraded", "NRIFailing")
+        cpus = node.pinned("db", 2)
+    with simulated_runtime(node):
+        node.wait_for("Enforcing", "NRI")
+        node.wait_for("Degraded", "Healthy")
+        assert node.pinned("db", 2) == cpus
+
+
+def test_a_containerd_that_nri_can_hang_is_left_alone(make_node):
+    with simulated_runtime(node := make_node(), version="v1.7.13"):
+        node.start()
+        assert "1.7.16" in node.wait_for("Enforcing", "Cgroup")

@@ -129,7 +129,13 @@ class EmulatedNode(Node):
 
     def resize(self, name: str, resources: Object) -> None:
         self.request_resize(name, resources)
-        self.until(lambda: self.container_status(name)["resources"] == resources, f"the resize of {name}")
+
+        def resized() -> bool:
+            # Where there is no quota, the kubelet goes on reporting the old limit.
+            kind = "requests" if self.bandwidth(name).quota is None else "limits"
+            return bool(self.container_status(name)["resources"][kind] == resources[kind])
+
+        self.until(resized, f"the resize of {name}")
 
     def cgroup(self, name: str) -> str:
         return self.run(f"find /sys/fs/cgroup/kubepods* -type d -name '*{self.container_id(name)}*'").strip()
@@ -141,7 +147,7 @@ class EmulatedNode(Node):
     def logs(self) -> str:
         return self.cluster.kubectl("get", "pods", "--all-namespaces") + self.run(
             f"tail -vn 40 /var/log/pods/{NAMESPACE}_*/*/*.log; "
-            "journalctl --unit=kubelet --unit=containerd --output=cat | grep -iE 'nri|plugin|pod_workers' | tail"
+            "journalctl --unit=kubelet --unit=containerd --output=cat --grep='NRI|corepin|pod_workers' | tail"
         )
 
 

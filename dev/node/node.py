@@ -100,6 +100,12 @@ class Node(ABC):
     def at_start(self, name: str, container: str = "main") -> Affinity:
         return Affinity.parse(self.first_output(name, container))
 
+    def others_at_start(self, witness: str) -> dict[str, Affinity]:
+        """By id, of every other container, as that pod's first instruction saw them."""
+        seen = by_container(self.first_output(witness))
+        seen.pop(self.container_id(witness), None)  # in a cgroup namespace it doesn't see its own id
+        return seen
+
     def affinities(self) -> dict[str, Affinity]:
         """By id, of every container there is: pause containers and the agent's too."""
         return by_container(self.run(SURVEY))

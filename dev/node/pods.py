@@ -66,5 +66,5 @@ def pod(
 
 
 def witness(name: str, needs: Object) -> Object:
-    """A pod whose first instruction logs where every container on the node may run."""
-    return pod(name, hostPID=True, containers=[container("main", needs, first=SURVEY)])
+    """A pod whose first instruction logs where every container on the node may run, and last where it may."""
+    return pod(name, hostPID=True, containers=[container("main", needs, first=f"{SURVEY}; {REPORT}")])

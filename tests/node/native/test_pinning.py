@@ -5,7 +5,6 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from dev.node.affinity import by_container
 from dev.node.cri import Rejected
 from dev.node.native import ONLINE, RESERVED, SPARE
 from dev.node.node import Bandwidth
@@ -46,8 +45,8 @@ def test_nobody_else_is_on_exclusive_cpus_at_the_first_instruction(node):
     for name in ("first", "second", "third"):
         node.until(lambda: node.cpus("other-0") == node.cpus("other-19") == ONLINE)
         node.start(witness(name, EVERY_SPARE_CPU))
-        seen = by_container(node.first_output(name))
-        assert seen.pop(node.container_id(name)).cpus == SPARE
+        seen = node.others_at_start(name)
+        assert node.at_start(name).cpus == SPARE
         assert len(seen) == 20 + 21  # every pod has a pause container too
         assert {other.cpus for other in seen.values()} == {RESERVED}
         node.delete(name)

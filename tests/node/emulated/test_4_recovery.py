@@ -1,0 +1,72 @@
+"""The node's programs stop, systemd meddles and a CPU goes away: pins hold, or are repaired."""
+
+from corepin import CPUSet
+from dev.node.node import Bandwidth
+from dev.node.pods import guaranteed, pod
+from dev.node.qemu import CORES, ONLINE
+
+
+def test_a_killed_agent_starts_again_on_a_full_node_and_moves_nobody(node):
+    node.start(pod("hog", guaranteed(13)))
+    before, killed = {name: node.cpus(name) for name in ("db", "hog", "web")}, node.agent_id()
+    node.run(f"kill -9 {node.agent_pid()}")
+    node.start(pod("unseen"))
+    node.until(lambda: node.agent_id() != killed and node.agent()["ready"], "a new agent")
+
+    reserved = CPUSet.parse("0")
+    node.until(lambda: node.cpus("unseen") == node.affinities()[node.agent_id()].cpus == reserved)
+    assert {name: node.cpus(name) for name in before} == before
+
+
+def test_pins_outlive_restarts_of_containerd_and_the_kubelet(node):
+    db = node.cpus("db")
+    node.run("systemctl stop containerd")
+    node.wait_until_enforcing("Cgroup")
+    assert node.cpus("db") == db
+    node.restart_containerd()
+    node.wait_until_enforcing("NRI")
+    node.restart_kubelet()
+    node.start(pod("new", guaranteed(2)))
+    new = node.at_start("new").cpus
+    assert new in CORES
+    assert [node.cpus("db"), node.cpus("web")] == [db, ONLINE - db - new]
+
+
+def test_what_systemd_rewrites_is_repaired(node):
+    db, scope = node.cpus("db"), f"cri-containerd-{node.container_id('db')}.scope"
+    node.run("systemctl daemon-reload")
+    node.until(lambda: node.cpus("db") == db and node.bandwidth("db", of_pod=True) == Bandwidth(None))
+    node.run(f"systemctl set-property --runtime {scope} AllowedCPUs={ONLINE} CPUQuota=50%")
+    node.until(lambda: node.cpus("db") == db and node.bandwidth("db") == Bandwidth(None))
+    node.until(lambda: node.cpus("web") == ONLINE - db)
+
+
+def test_a_container_that_loses_a_cpu_gets_another_and_the_pools_get_the_first_one_back(node):
+    kept, lost = (CPUSet.of([cpu]) for cpu in node.cpus("db"))
+    switch = f"/sys/devices/system/cpu/cpu{lost}/online"
+    node.run(f"echo 0 >{switch}")
+    try:
+        node.until(lambda: node.published()["offline"] == str(lost))
+        node.until(lambda: len(node.cpus("db")) == 2)
+        mended = node.cpus("db")
+        assert kept <= mended
+        node.until(lambda: node.cpus("web") == ONLINE - mended - lost)
+    finally:
+        node.run(f"echo 1 >{switch}")
+    node.until(lambda: node.cpus("web") == ONLINE - mended)
+    assert node.cpus("db") == mended
+
+
+def test_with_nri_switched_off_containers_are_pinned_through_cgroups(node):
+    db = node.cpus("db")
+    node.restart_containerd(nri=False)
+    try:
+        node.wait_until_enforcing("Cgroup")
+        node.start(pod("late", guaranteed(2)))
+        node.until(lambda: node.cpus("late") in CORES and node.bandwidth("late") == Bandwidth(None))
+        late = node.cpus("late")
+        node.until(lambda: node.cpus("web") == ONLINE - db - late)
+    finally:
+        node.restart_containerd()
+    node.wait_until_enforcing("NRI")
+    assert [node.cpus("db"), node.cpus("late")] == [db, late]

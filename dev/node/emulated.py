@@ -46,7 +46,7 @@ KUBELET_CONFIG = {
 
 
 class EmulatedNode(Node):
-    patience, poll = 180, 0.5
+    patience, poll = 300, 0.5
 
     def __init__(self, cluster: ControlPlane) -> None:
         super().__init__(cluster, "guest")

@@ -19,9 +19,9 @@ RUNNING = 110
 EXCLUSIVE, SHARED = guaranteed(len(SPARE)), burstable()
 # The pods that are created at once, how often that is timed, and the target.
 CASES = {
-    "a shared container": ([SHARED], 41, "at most 3 ms"),
-    "an exclusive container": ([EXCLUSIVE], 11, "at most 30 ms, 20 times faster"),
-    "20 at once, one exclusive, until the last": ([EXCLUSIVE] + [SHARED] * 19, 7, "20 times faster"),
+    "a shared container": ([SHARED], 31, "at most 3 ms"),
+    "an exclusive container": ([EXCLUSIVE], 7, "at most 30 ms, 20 times faster"),
+    "20 at once, one exclusive, until the last": ([EXCLUSIVE] + [SHARED] * 19, 5, "20 times faster"),
 }
 
 

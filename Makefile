@@ -32,9 +32,9 @@ node: setup
 	@.venv/bin/python -m dev.node.prerequisites
 	@.venv/bin/python -m dev.node.build
 
-# qemu keeps to one core, so the two tiers run side by side.
+# qemu keeps to one core, so the two tiers run side by side. After one failure, each test may wait minutes.
 test-node: node
-	.venv/bin/pytest --verbose --numprocesses 2 --dist loadgroup tests/node
+	.venv/bin/pytest --verbose --exitfirst --numprocesses 2 --dist loadgroup tests/node
 
 # ONLY="allocator planner" picks modules of dev/bench.
 bench: setup

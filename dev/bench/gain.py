@@ -37,7 +37,7 @@ def _pinning(node: NativeNode) -> Iterator[Row]:
     what = f"p99 of 0.2 ms of work every 2 ms, beside {len(neighbours)} busy pods"
     yield Row(f"{what}: unpinned", f"{before * 1000:.2f} ms")
     yield Row(
-        f"{what}: pinned", f"{after * 1000:.2f} ms, {before / after:.1f} times lower", "at least 5 times"
+        f"{what}: pinned", f"{after * 1000:.2f} ms, a gain of {before / after:.1f} times", "at least 5 times"
     )
 
 

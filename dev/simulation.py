@@ -13,6 +13,7 @@ from corepin.api.base import API_VERSION, Object
 from corepin.api.manifest import read_pod
 from corepin.api.pod import Pod
 from corepin.topology import CPUSet, Topology
+from dev import manifests
 from dev.control_plane import GROUP, ControlPlane
 from dev.machines import without, write, write_sysfs
 from dev.waiting import until
@@ -105,6 +106,17 @@ class SimulatedNode:
             return cpus
 
         return until(own, f"{name} to be pinned")
+
+    def pin_beside_a_gap(self) -> CPUSet:
+        """Runs `web` in the pool and pins `db` where a fresh plan wouldn't, so that a needless move shows."""
+        for name, cpus in (("web", "100m"), ("first", "5")):
+            self.run(manifests.pod(name, cpus))
+        self.pinned("first", 5)
+        self.run(manifests.pod("db", "4"))
+        own = self.pinned("db", 4)
+        self.delete("first")
+        until(lambda: list(self.held()) == ["db/app"])
+        return own
 
     def wait_for_audit(self, name: str) -> None:
         """Spoils a container's cpuset and waits for the repair, by when the agent has checked them all."""

@@ -27,15 +27,14 @@ def run() -> Iterator[Row]:
             requests = _requests(cluster)
             beside = _events_per_pod(cluster, "beside", ELSEWHERE)
             what = f"{ELSEWHERE:,} pods made on other nodes"
-            yield Row(
-                f"{what}: watch events sent to the agent", f"{round((beside - alone) * ELSEWHERE)}", "0"
-            )
+            sent = f"{beside:.2f}; with no agent {alone:.2f}"
+            yield Row(f"{what}: watch events sent for each", sent, "the same")
             yield Row(f"{what}: the agent's lists and writes", f"{_requests(cluster) - requests:.0f}", "0")
             _live(runtime, range(WARM_UP))
-            early = mebibytes(pid, "VmRSS")
+            early = mebibytes(pid, "RssAnon")
             _live(runtime, range(WARM_UP, LIFETIMES))
-            memory = f"{early:.1f} MiB, {mebibytes(pid, 'VmRSS'):.1f} MiB"
-            yield Row(f"memory after {WARM_UP:,} and {LIFETIMES:,} pod lifetimes", memory, "flat")
+            memory = f"{early:.1f} MiB, {mebibytes(pid, 'RssAnon'):.1f} MiB"
+            yield Row(f"anonymous memory after {WARM_UP:,} and {LIFETIMES:,} pod lifetimes", memory, "flat")
 
 
 def _live(runtime: SimulatedRuntime, numbers: range) -> None:

@@ -20,15 +20,9 @@ def proxy(cluster):
         yield proxy
 
 
-def with_a_gap(node, **env):
-    """Pins `db` where a fresh plan wouldn't, so that a needless move shows."""
+def started(node, **env):
     node.start(**env)
-    for name, cpus in (("web", "100m"), ("first", "5"), ("db", "4")):
-        node.run(pod(name, cpus))
-    cpus = node.pinned("db", 4)
-    node.delete("first")
-    until(lambda: list(node.held()) == ["db/app"])
-    return cpus
+    return node.pin_beside_a_gap()
 
 
 def through(proxy, node):
@@ -48,7 +42,7 @@ def recovers(node, cpus):
 
 def test_refused_or_slow_writes_hold_up_no_container_and_are_made_later(make_node, proxy):
     node = make_node()
-    cpus = with_a_gap(node, **through(proxy, node))
+    cpus = started(node, **through(proxy, node))
     for code in (403, 409, 429, 500, None):
         proxy.refuse, proxy.stall = ({"^(PATCH|POST)": code}, "") if code else ({}, "^(PATCH|POST)")
         proxy.requests.clear()
@@ -76,7 +70,7 @@ def test_nothing_is_planned_from_a_partial_view(make_node, proxy, plural):
 
 def test_a_deletion_that_the_watch_missed_is_noticed_after_a_410(make_node, proxy):
     node = make_node()
-    cpus = with_a_gap(node, **through(proxy, node))
+    cpus = started(node, **through(proxy, node))
     node.run(pod("doomed", "2"))
     node.pinned("doomed", 2)
     proxy.deaf = True
@@ -89,7 +83,7 @@ def test_a_deletion_that_the_watch_missed_is_noticed_after_a_410(make_node, prox
 
 
 def test_a_node_that_is_deleted_and_made_again_owns_its_topology_again(make_node, cluster):
-    cpus = with_a_gap(node := make_node())
+    cpus = started(node := make_node())
     cluster.call("DELETE", f"/api/v1/nodes/{node.name}")
     node.wait_for_audit("db")
     node.register()
@@ -121,7 +115,7 @@ def lone_node():
         cluster.kubectl("create", "--validate=false", "-f", PROJECT / "crds")
         node.wait_until_enforcing()
         node.kill()
-        yield node, with_a_gap(node)
+        yield node, started(node)
         print(cluster.log("lone"))
 
 

@@ -14,20 +14,10 @@ from corepin.agent.options import Options
 from corepin.topology import CPUSet
 from dev import machines
 from dev.machines import write
-from dev.manifests import pod
+from dev.manifests import container, pod
 from dev.waiting import until
 
 KILLS = 200
-
-
-def with_a_gap(node):
-    """Pins `db` where a fresh plan wouldn't, so that a needless move shows."""
-    for name, cpus in (("web", "100m"), ("first", "5"), ("db", "4")):
-        node.run(pod(name, cpus))
-    cpus = node.pinned("db", 4)
-    node.delete("first")
-    until(lambda: list(node.held()) == ["db/app"])
-    return cpus
 
 
 @pytest.mark.parametrize(
@@ -35,7 +25,7 @@ def with_a_gap(node):
 )
 def test_a_lost_or_corrupt_cache_is_rebuilt_from_the_machine(node, damage):
     """https://github.com/kubernetes/kubernetes/issues/140989"""
-    cpus = with_a_gap(node)
+    cpus = node.pin_beside_a_gap()
     node.kill()
     damage(node.root / "var/lib/corepin")
     node.run(pod("new", "1"))
@@ -48,7 +38,7 @@ def test_a_lost_or_corrupt_cache_is_rebuilt_from_the_machine(node, damage):
 
 
 def test_a_pod_made_again_under_its_name_while_the_agent_is_down_is_a_new_pod(node):
-    with_a_gap(node)
+    node.pin_beside_a_gap()
     node.kill()
     node.delete("db")
     node.run(pod("db", "2"))
@@ -58,7 +48,7 @@ def test_a_pod_made_again_under_its_name_while_the_agent_is_down_is_a_new_pod(no
 
 
 def test_a_second_agent_stands_by_until_the_first_has_gone(node):
-    cpus, cluster = with_a_gap(node), node.cluster
+    cpus, cluster = node.pin_beside_a_gap(), node.cluster
     flags = ["--node-name", node.name, "--host-root", node.root, "--metrics-port=0", "--agent-pod=a/second"]
     cluster.spawn("second", sys.executable, "-m", "corepin", "run", *flags)
     try:
@@ -87,8 +77,37 @@ def test_one_cgroup_that_refuses_or_vanishes_stops_no_other(node):
     node.wait_for("Degraded", "Healthy")
 
 
+def test_a_container_that_could_not_be_pinned_keeps_its_quota(make_node):
+    node = make_node(cgroup_version=1)
+    node.run(pod("db", "4"))
+    file = node.file(node.cgroup("db"), "cpuset.cpus")
+    file.unlink()
+    file.symlink_to("/proc/self/oom_score")
+    node.start()
+    node.wait_for("Degraded", "WriteFailed")
+    assert node.quota("db") == 400_000
+    file.unlink()
+    write(file, node.online)
+    node.pinned("db", 4)
+    until(lambda: node.quota("db") is None)
+
+
+def test_cgroup_v1_gets_back_a_cpu_that_came_online_while_the_agent_was_down(make_node):
+    node = make_node(cgroup_version=1)
+    node.run(pod("web", container(cpu="100m", limit="1")))
+    node.set_offline(CPUSet.parse("15"))
+    for file in node.root.glob("sys/fs/cgroup/cpuset/**/cpuset.cpus"):
+        write(file, node.online)
+    node.start()
+    node.wait_until_enforcing()
+    node.kill()
+    node.set_offline(CPUSet())
+    node.start()
+    until(lambda: node.cpus("web") == node.topology.cpus)
+
+
 def test_a_sysfs_caught_in_the_middle_of_hotplug_moves_nobody(node):
-    cpus = with_a_gap(node)
+    cpus = node.pin_beside_a_gap()
     online = node.root / "sys/devices/system/cpu/online"
     write(online, "")
     node.wait_for("Degraded", "UnreadableTopology")

@@ -2,6 +2,7 @@
 
 import pytest
 
+from corepin.api.manifest import read_pod
 from corepin.host.nri import api_pb2 as api
 from corepin.topology import CPUSet
 from dev.machines import write
@@ -69,6 +70,47 @@ def test_the_runtime_alone_lets_an_app_reuse_its_init_containers_cpus(runtime):
     runtime.stop("db", "load")
     runtime.start("db")
     assert len(recorded(runtime, "db")) == 12
+
+
+def test_a_stopped_container_keeps_its_cpus_from_a_waiting_one_even_through_a_restart_of_the_agent(runtime):
+    node = runtime.node
+    runtime.run(node.bind(pod("db", "10", qos="LSE")))
+    cpus = node.pinned("db", 10)
+    runtime.run(node.bind(pod("eager", "10")))
+    runtime.stop("db")
+    node.kill()
+    node.start()
+    runtime.connect()
+    runtime.start("db")
+    assert recorded(runtime, "db") == cpus
+
+
+def test_debugging_a_failing_init_container_does_not_free_its_cpus(runtime):
+    node = runtime.node
+    runtime.run_sandbox(node.bind(pod("db", "2", init=(container("load", "10"),), qos="LSE")))
+    runtime.start("db", "load")
+    cpus = recorded(runtime, "db", "load")
+    runtime.stop("db", "load")
+    patch = {"spec": {"ephemeralContainers": [{"name": "debug", "image": "app"}]}}
+    node.pods["db"].model = read_pod(
+        node.cluster.call("PATCH", f"{node.pods['db'].url}/ephemeralcontainers", patch)
+    )
+    node.bind(pod("eager", "8"))
+    until(lambda: node.status()["waiting"])
+    runtime.start("db", "debug")
+    runtime.start("db", "load")
+    assert recorded(runtime, "db", "load") == cpus
+
+
+def test_the_runtime_hears_even_on_a_node_that_is_never_quiet(runtime):
+    for name, cpus in (("web", "100m"), ("db", "4")):
+        runtime.run(pod(name, cpus))
+
+    def heard():
+        runtime.notify(api.POST_UPDATE_CONTAINER, "db", "app")
+        return not recorded(runtime, "web") & recorded(runtime, "db")
+
+    until(heard)
 
 
 def test_only_containers_with_a_request_of_their_own_are_pinned_in_a_pod_with_pod_level_resources(runtime):
@@ -142,8 +184,9 @@ def test_the_agent_makes_way_for_another_plugin_and_remembers_it(runtime):
     runtime.connect()
     runtime.run(pod("web", "100m"))
     assert not recorded(runtime, "web")
+    runtime.resize("db", 3000)
     runtime.remove("theirs")
-    assert node.pinned("db", 2) == cpus
+    assert cpus < node.pinned("db", 3)
 
 
 def test_a_container_that_was_created_unseen_is_placed_as_it_starts(runtime):

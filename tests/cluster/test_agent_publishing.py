@@ -108,6 +108,13 @@ def test_cpus_follow_the_device_and_zones_count_it(make_node):
         assert node.pinned("model", 4) <= node.topology.nodes[3].cpus
         assert [stock(node.status()["zones"][zone], GPU) for zone in (1, 3)] == [["1"] * 3, ["2", "2", "1"]]
 
+        node.delete("model")  # and comes again under its name, while the kubelet still lists the one before
+        node.admit(node.bind(with_gpu("model", "2")))
+        until(lambda: len(node.held()["model/app"]) == 2)
+        kubelet.allocated.Clear()
+        kubelet.give("model", devices(GPU, 1, "c"))
+        until(lambda: node.held()["model/app"] <= node.topology.nodes[1].cpus)
+
         kubelet.hangs = True
         node.run(with_gpu("other", "2"))
         node.pinned("other", 2)

@@ -148,6 +148,36 @@ def test_after_every_write_burst_is_within_quota_and_a_container_within_its_pod(
         assert [quotas.read(path)[::2] for path in paths] == [(100_000, 0), (50_000, 0), (50_000, 0)]
 
 
+def test_cruns_inner_cgroup_has_the_processes_and_a_quota_of_its_own(tmp_path):
+    paths = ["kubepods/poda", "kubepods/poda/crio-b.scope", "kubepods/poda/crio-b.scope/container"]
+    for path in paths:
+        make(tmp_path, 2, path, 50_000)
+    write(tmp_path / "sys/fs/cgroup" / paths[-1] / "cgroup.procs", 42)
+    quotas = Quotas(cgroups := Cgroups(tmp_path), State(tmp_path))
+    quotas.apply(Pod("a", "", "", "Guaranteed", (Container("app", limit=1000, id="b"),)), ["app"], {})
+    assert cgroups.populated("a")
+    assert [quotas.read(path).quota for path in paths] == [math.inf] * 3
+
+
+@pytest.mark.parametrize(("pod_limit", "quota"), [(3000, 150_000), (5000, math.inf)])
+def test_a_pod_level_limit_stays_where_it_holds_the_other_containers(tmp_path, pod_limit, quota):
+    make(tmp_path, 2, "kubepods/poda", pod_limit * 50)
+    containers = (Container("app", limit=2000), Container("helper", limit=3000))
+    quotas = Quotas(Cgroups(tmp_path), State(tmp_path))
+    quotas.apply(Pod("a", "", "", "Burstable", containers, limit=pod_limit, object_uid="a"), ["app"], {})
+    assert quotas.read("kubepods/poda").quota == quota
+
+
+def test_a_fence_above_kubepods_counts_and_so_does_a_missing_controller(tmp_path):
+    base = tmp_path / "sys/fs/cgroup"
+    make(tmp_path, 2, "kubelet/kubepods")
+    write(base / "cpuset.cpus", "4-15")
+    write(base / "kubelet/cpuset.cpus", "0-11")
+    assert Cgroups(tmp_path).fenced(MACHINE.cpus) == CPUSet.parse("0-3,12-15")
+    (base / "kubelet/kubepods/cpuset.cpus").unlink()
+    assert "cpuset controller" in Cgroups(tmp_path).trouble
+
+
 def test_a_reading_of_the_machine_counts_once_the_next_agrees(tmp_path):
     write_sysfs(tmp_path, MACHINE)
     machine = Machine(tmp_path)

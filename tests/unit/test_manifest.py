@@ -114,6 +114,14 @@ def test_a_resize_counts_once_the_kubelet_has_admitted_it(status, expected):
     assert (app.request, app.limit, app.next_limit) == expected
 
 
+@pytest.mark.parametrize(("wanted", "expected"), [("8", (1000, 8000)), ("700m", (700, 0))])
+def test_a_higher_limit_waits_for_the_kubelet_and_a_lower_one_does_not(wanted, expected):
+    status = {"name": "app", "resources": {"requests": {"cpu": "500m"}, "limits": {"cpu": "1"}}}
+    manifest = pod("p", container(cpu="500m", limit=wanted)) | {"status": {"containerStatuses": [status]}}
+    [app] = read_pod(manifest).containers
+    assert (app.limit, app.next_limit) == expected
+
+
 @pytest.mark.parametrize(("exit_code", "finished"), [(0, True), (1, False)])
 def test_an_init_container_has_finished_only_if_it_succeeded(exit_code, finished):
     status = {"initContainerStatuses": [{"name": "init", "state": {"terminated": {"exitCode": exit_code}}}]}

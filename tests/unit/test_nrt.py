@@ -17,7 +17,7 @@ def zones(policy, ids, without_cpus=(), devices=None):
     cpus = dict(zip(ids, machine.sockets, strict=True)) | dict.fromkeys(without_cpus, CPUSet())
     nodes = tuple(NumaNode(n, cpus[n], {to: 10 + 10 * (to != n) for to in cpus}, GIB) for n in sorted(cpus))
     status = report(plan(Room.empty(replace(machine, nodes=nodes), Policy()), [], {}), devices)
-    return nrt.document(Node("n", "u", {}, 0, {}), status, policy, "container", [])["zones"]
+    return nrt.document(Node("n", "u", {}, 0), status, policy, "container", [])["zones"]
 
 
 @pytest.mark.parametrize(

@@ -58,5 +58,6 @@ def _topics(
             message = f"container {name} is pinned as {placement.qos} to {where}{bound}"
             yield message, Event("Normal", "Pinned", message)
         else:  # the free counts change as others come and go, which is no news
-            message = f"container {name} is waiting for CPUs, and can only run as {placement.qos} meanwhile"
+            meanwhile = "" if placement.held_back else f", and runs as {placement.qos} meanwhile"
+            message = f"container {name} is waiting for CPUs{meanwhile}"
             yield f"{name} waits", Event("Warning", "Waiting", f"{message}: {placement.unmet}")

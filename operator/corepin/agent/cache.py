@@ -11,6 +11,7 @@ from pydantic import Field
 from corepin.api.base import CPUList, Model
 from corepin.api.pod import Pod
 from corepin.api.policy import Policy
+from corepin.topology import CPUSet
 
 log = logging.getLogger(__name__)
 FILE = "cache.json"
@@ -19,6 +20,7 @@ FILE = "cache.json"
 class Cache(Model):
     policy: Policy | None = None  # the last that was right for this node
     node_reserves: int = 0
+    welcomed: CPUList = Field(default_factory=CPUSet)  # the online CPUs that pods' cgroups were last told of
     pods: list[Pod] = Field(default=[])
     grants: list[tuple[str, str, CPUList, CPUList]] = Field(default=[])  # pod, container, CPUs, memory zones
     told: dict[str, list[str]] = Field(default={})  # what Events have said, by pod

@@ -4,7 +4,7 @@ import asyncio
 import itertools
 
 from corepin.agent.reconciler import Reconciler
-from corepin.qos.planner import Placement
+from corepin.qos.classes import Demand
 
 TICK_SECONDS = 1.0
 AUDIT_EVERY = 2  # ticks; systemd and runc rewrite cpusets and quotas
@@ -22,13 +22,9 @@ class Clock:
         for tick in itertools.count(1):
             due = loop.time() + TICK_SECONDS
             # Without NRI, a pod that is confined before its containers start still has them start in place.
-            while (
-                (awaited := self._unstarted())
-                and not agent.link.connected
-                and loop.time() < due - AWAIT_SECONDS
-            ):
+            while (awaited := self._awaited()) and loop.time() < due - AWAIT_SECONDS:
                 await asyncio.sleep(AWAIT_SECONDS)
-                agent.reconcile({each.demand.key[0] for each in awaited})
+                agent.reconcile(awaited)
             await asyncio.sleep(due - loop.time())
             self._tick(audit=tick % AUDIT_EVERY == 0)
             self.ticked = loop.time()
@@ -42,14 +38,19 @@ class Clock:
         agent.look_around()
         agent.inventory.poll()
         agent.load.sample(agent.plan if agent.mode.enforcing else None)
-        if any(
-            each.demand.container.devices and not each.demand.container.device_zones
-            for each in self._unstarted()
-        ):
+        if any(each.container.devices for each in self._unstarted()):
             agent.pod_resources.refresh()
         agent.reconcile(agent.cgroups.pods if audit else ())
 
-    def _unstarted(self) -> list[Placement]:
+    def _awaited(self) -> set[str]:
+        agent = self._agent
+        return {
+            each.key[0]
+            for each in self._unstarted()
+            if agent.holdings.is_new(each.key) and not agent.link.connected
+        }
+
+    def _unstarted(self) -> list[Demand]:
         plan = self._agent.plan
-        pinned = (each for uid, _ in plan.grants for each in plan.placements.get(uid, ()) if each.pinned)
-        return [each for each in pinned if not each.demand.container.id and self._agent.mode.enforcing]
+        claims = (each for workload in plan.workloads for each in workload.claims)
+        return [each for each in claims if not each.container.id and each.key in plan.grants]

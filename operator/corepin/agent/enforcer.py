@@ -51,7 +51,8 @@ class Enforcer:
         self.repairs += confine(set(recheck) - moved)
         for uid, pod in pods.items():
             if uid in changed or uid in recheck or raises.get(uid) != self._raises.get(uid):
-                pinned = [each.demand.container.name for each in new[uid] if each.pinned]
+                confined = uid not in self.cpusets.failures  # or it would run unlimited on others' CPUs
+                pinned = [each.demand.container.name for each in new[uid] if each.pinned and confined]
                 self.quotas.apply(pod, pinned, raises.get(uid, {}))
         self.placements, self._pool, self._raises = new, plan.room.shared, dict(raises)
 

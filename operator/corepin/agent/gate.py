@@ -24,7 +24,7 @@ class Gate:
     @property
     def is_anothers(self) -> bool:
         """Whether someone else sets this node's cpusets."""
-        return self.cpu_manager.policy == "static" or OTHER_PLUGIN in self._state.marks
+        return self.cpu_manager.in_charge or OTHER_PLUGIN in self._state.marks
 
     def decide(self, room: Room, knows_pods: bool, current: Mode) -> Mode:
         """Also opens or closes the link to the runtime."""

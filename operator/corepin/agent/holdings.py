@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Iterable, Mapping
+from typing import NamedTuple
 
 from corepin.api.base import NO_CPUS
 from corepin.host.cgroups import Cgroups
@@ -13,13 +14,16 @@ from corepin.topology import CPUSet
 SETTLING_SECONDS = 5  # for which a new container may still be moved to its devices
 
 
+class _Made(NamedTuple):
+    time: float
+    device_zones: frozenset[int]  # as far as they were known
+
+
 class Holdings:
     def __init__(self, cgroups: Cgroups) -> None:
         self._cgroups = cgroups
         self.grants: Mapping[Key, Grant] = {}
-        self._blind: dict[
-            Key, float
-        ] = {}  # grants made before the kubelet said where the devices are, and when
+        self._made: dict[Key, _Made] = {}  # not of those that were adopted
 
     def adopt(self, room: Room, workloads: Iterable[Workload]) -> set[str]:
         """The machine overrules what was remembered. Returns the pods that were found pinned."""
@@ -39,20 +43,22 @@ class Holdings:
         return set(own)
 
     def reconsider(self, changed: Iterable[Workload]) -> None:
-        """Lets go of the grants that were made blindly, now that their devices are known."""
-        for demand in (each for workload in changed for each in workload.claims if each.key in self._blind):
-            if demand.container.device_zones:
-                settled = time.monotonic() - self._blind.pop(demand.key) > SETTLING_SECONDS
-                if not (settled and demand.container.id):
-                    self.grants = {key: had for key, had in self.grants.items() if key != demand.key}
+        """Lets go of a new grant whose devices turn out to be elsewhere."""
+        for demand in (each for workload in changed for each in workload.claims if each.key in self._made):
+            zones, fixed = demand.container.device_zones, demand.container.id and not self.is_new(demand.key)
+            if zones and zones != self._made[demand.key].device_zones and not fixed:
+                self.grants = {key: had for key, had in self.grants.items() if key != demand.key}
 
     def keep(self, grants: Mapping[Key, Grant], workloads: Mapping[str, Workload]) -> None:
         for key in grants.keys() - self.grants.keys():
-            if not any(each.key == key and each.container.device_zones for each in workloads[key[0]].claims):
-                self._blind[key] = time.monotonic()
-        for key in self._blind.keys() - grants.keys():
-            del self._blind[key]
+            demand = next(each for each in workloads[key[0]].claims if each.key == key)
+            self._made[key] = _Made(time.monotonic(), demand.container.device_zones)
+        for key in self._made.keys() - grants.keys():
+            del self._made[key]
         self.grants = grants
+
+    def is_new(self, key: Key) -> bool:
+        return key in self._made and time.monotonic() - self._made[key].time < SETTLING_SECONDS
 
     def _observe(self, room: Room, demand: Demand) -> Grant | None:
         cgroup = self._cgroups.containers(demand.key[0]).get(demand.container.id)

@@ -63,12 +63,11 @@ class Hooks(Plugin):
         self, pod: api.PodSandbox, container: api.Container, resources: api.Resources
     ) -> list[api.Update]:
         agent, unchanged = self._agent, self._runtime.pods.get(pod.uid)
-        if not (
-            agent.mode.enforcing and unchanged and (now := agent.enforcer.placement(pod.uid, container.name))
-        ):
-            return []
         self._runtime.resize(pod, container, resources)
         agent.inventory.touch(pod.uid)
+        now = agent.enforcer.placement(pod.uid, container.name)
+        if not (agent.mode.enforcing and unchanged and now):
+            return []
         [then] = (each for each in agent.try_plan().placements[pod.uid] if each.demand.key == now.demand.key)
         if refused := now.pinned and self._refuses(pod, then):
             self._runtime.pods[pod.uid] = unchanged  # it keeps its CPUs, and the kubelet tries again

@@ -73,6 +73,8 @@ class Inventory:
             self.touch(stored.pod.uid)
         elif object_uid:
             self.touch(self._objects.pop(object_uid, object_uid))
+        else:  # a whole list, which settles the pods that it lacks
+            self.touch(*self._unstored)
         self._changed()
 
     def _stored(self, uid: str) -> Pod | None:
@@ -86,24 +88,32 @@ class Inventory:
         pod, seen = self._stored(uid), self.runtime.pods.get(uid)
         self._unstored.discard(uid)
         if not pod or pod.ended:
-            # A deletion can be forced while the containers still run, and their CPUs aren't free until then.
-            if not (self.runtime.is_live(uid) or self._cgroups.populated(uid)):
+            once_stored = last if last and last.object_uid else None
+            if not self._is_still_there(uid, is_over=self.stored.listed and bool(pod or once_stored)):
                 return None
             self._unstored.add(uid)
-            pod = last if last and (last.object_uid or not seen) else seen or Pod(uid, "", "", "Burstable")
+            pod = once_stored or seen or last or Pod(uid, "", "", "Burstable")  # the last: just a cgroup
         if seen and pod is not seen:
             pod = _merge(pod, seen)
-        elif not seen and last and last.name and any(each.id for each in last.containers):
-            pod = replace(
-                pod, labels=last.labels, annotations=last.annotations
-            )  # as they were when it started
-        if given := self._given.get((pod.namespace, pod.name)):
-            zones = {name: each.zones for name, each in given.items()}
-            located = (
-                replace(each, device_zones=zones.get(each.name, frozenset())) for each in pod.containers
-            )
-            pod = replace(pod, containers=tuple(located))
-        return pod
+        elif not seen and last and any(each.id for each in last.containers):
+            # They count as they were when it started.
+            pod = replace(pod, labels=last.labels, annotations=last.annotations)
+        return _located(pod, given) if (given := self._given.get((pod.namespace, pod.name))) else pod
+
+    def _is_still_there(self, uid: str, is_over: bool) -> bool:
+        """A deletion can be forced while containers run. A pod that isn't over may be between two of them."""
+        if self.runtime.is_live(uid) or self._cgroups.populated(uid):
+            return True
+        awaits_list = not self.stored.listed and uid in self.workloads and uid in self._cgroups.pods
+        return not is_over and (uid in self.runtime.pods or awaits_list)
+
+
+def _located(pod: Pod, given: Mapping[str, Given]) -> Pod:
+    located = (
+        replace(each, device_zones=given[each.name].zones) if each.name in given else each
+        for each in pod.containers
+    )
+    return replace(pod, containers=tuple(located))
 
 
 def _merge(stored: Pod, seen: Pod) -> Pod:
@@ -118,7 +128,7 @@ def _merge(stored: Pod, seen: Pod) -> Pod:
         if container.role == "init" and followed and not merged.running:
             merged = replace(merged, finished=True)
         containers.append(merged)
-        followed = followed or bool(now)
+        followed = followed or bool(now and container.role != "ephemeral")  # which needn't wait its turn
     unheard_of = (
         Container(each.name, "ephemeral", id=each.id, running=each.running) for each in actual.values()
     )

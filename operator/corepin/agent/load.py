@@ -2,6 +2,7 @@
 
 import time
 from collections import deque
+from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
@@ -11,9 +12,11 @@ from corepin.host.cgroups import Cgroups
 from corepin.host.quotas import Raise
 from corepin.qos import burst, share_pool, suppression
 from corepin.qos.planner import Placement, Plan
+from corepin.qos.room import Room
 
 SAMPLES = 3  # that the share pool's load is averaged over, and for which news must hold to be published
 SECONDS_BETWEEN_NEWS = 10
+WAVERING = 0.2  # of the best-effort pool; a larger change is news even if it doesn't hold
 
 
 class News(NamedTuple):
@@ -33,7 +36,8 @@ class Load:
         self._boosts: dict[tuple[str, int, int], burst.Boost] = {}
         self._ticks: dict[int, usage.Ticks] = {}
         self._counters: dict[str, usage.Counters | None] = {}  # by cgroup
-        self._earlier, self._time, self._seconds, self._pools = self._counters, 0.0, 0.0, object()
+        self._earlier, self._time, self._seconds = self._counters, 0.0, 0.0
+        self._room: Room | None = None
 
     def sample(self, plan: Plan | None) -> None:
         """With no plan, nothing is enforced and nothing may stay raised."""
@@ -44,10 +48,10 @@ class Load:
         room, spec, now = plan.room, plan.room.policy.spec, time.monotonic()
         self._earlier, self._counters, self._seconds, self._time = self._counters, {}, now - self._time, now
         used = self._usage(plan)
-        # What ran on a CPU before it changed pools says nothing about its new one.
-        pools, self._pools = self._pools, (room.shared, room.best_effort)
-        if used and pools == self._pools:
-            self.loads.append(share_pool.load(room, used))
+        before, self._room = self._room or room, room
+        if used:  # what ran on a CPU before it joined a pool says nothing about that pool
+            shared, best_effort = room.shared & before.shared, room.best_effort & before.best_effort
+            self.loads.append(share_pool.load(replace(room, shared=shared, best_effort=best_effort), used))
         else:
             self.loads.clear()
         state = share_pool.state(self.loads, spec.burst.share_pool_threshold_percent)
@@ -79,7 +83,7 @@ class Load:
             allowed = burst.allowance(plan.room.policy.spec.burst, placement.demand.options)
             if not (allowed.kernel or allowed.ceiling > 1) or not (cgroup := self._cgroup(placement)):
                 continue
-            spent = self._since(cgroup) if allowed.ceiling > 1 else None
+            spent = self._since(self._cgroups.innermost(cgroup)) if allowed.ceiling > 1 else None
             sample = self._sample(spent, container.limit) if spent else None
             key = (container.id, container.limit, container.next_limit)  # a resize starts afresh
             boost = self._boosts[key] = burst.step(before.get(key, burst.Boost()), allowed, state, sample)
@@ -102,6 +106,8 @@ class Load:
         """Load changes all the time, and each change that is published is a write to the API server."""
         self._recent.append(latest)
         state, size = (len(set(values)) == 1 for values in zip(*self._recent, strict=True))
+        new, old = latest.best_effort_size or 0, self.news.best_effort_size or 0
+        size = size or abs(new - old) > max(old * WAVERING, 1)
         steady = News(
             latest.share_pool if state else self.news.share_pool,
             latest.best_effort_size if size else self.news.best_effort_size,

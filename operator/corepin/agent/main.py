@@ -5,7 +5,6 @@ import gc
 import logging
 import signal
 from collections.abc import Callable
-from typing import Any
 
 from pythonjsonlogger.json import JsonFormatter
 
@@ -16,7 +15,6 @@ from corepin.agent.options import Options
 from corepin.agent.reconciler import Reconciler
 from corepin.agent.reporter import Reporter
 from corepin.cluster.client import Client, connect
-from corepin.cluster.mirror import Mirror
 from corepin.cluster.publisher import Publisher
 from corepin.cluster.watch import watch
 
@@ -66,12 +64,7 @@ async def _watch(client: Client, agent: Reconciler, publisher: Publisher, stop: 
     def enabled() -> bool:
         return agent.plan.room.policy.spec.node_resource_topology.enabled
 
-    always: list[Mirror[Any]] = [
-        agent.inventory.stored,
-        agent.policies.stored,
-        agent.policies.nodes,
-        publisher.topologies,
-    ]
+    always = [*agent.mirrors, publisher.topologies]
     while True:
         watched, publisher.resource_topologies.listed = enabled(), False
         async with asyncio.TaskGroup() as group:

@@ -50,7 +50,7 @@ def obstacle(room: Room, kubelet: CPUManager, cgroup_trouble: str) -> Mode | Non
         return Mode(
             "KubeletPolicyUnknown", f"{cause}; set the chart's host paths to the kubelet's root folder"
         )
-    if kubelet.policy.lower() != "none":
+    if kubelet.in_charge:
         return STATIC
     if room.topology.isolated and not room.policy.spec.isolated.manage:
         cause = f"CPUs {room.topology.isolated} are isolated, and pods may be pinning themselves there"

@@ -50,9 +50,7 @@ class _Gauges(Collector):
         yield _gauge("pinned_containers", "Against what an empty machine would need.", "alignment", aligned)
         waiting = Counter({"refused": 0, "shared": 0})
         unmet = (each for _, each in plan if each.unmet)
-        waiting.update(
-            "refused" if each.refused and not each.demand.container.running else "shared" for each in unmet
-        )
+        waiting.update("refused" if each.held_back else "shared" for each in unmet)
         yield _gauge("waiting_containers", "Containers whose demand doesn't fit.", "state", waiting)
         status = self._publisher.published
         conditions = {

@@ -3,6 +3,7 @@
 import asyncio
 import logging
 from collections.abc import Callable, Collection
+from typing import Any
 
 from corepin.agent import mode as modes
 from corepin.agent.cache import Cache, read_cache
@@ -17,6 +18,7 @@ from corepin.agent.options import Options
 from corepin.agent.policies import Policies
 from corepin.agent.records import Records
 from corepin.agent.static_policy import kubelets_plan
+from corepin.cluster.mirror import Mirror
 from corepin.host import kubelet
 from corepin.host.cgroups import Cgroups
 from corepin.host.machine import Machine
@@ -53,20 +55,24 @@ class Reconciler:
     def knows_pods(self) -> bool:
         return self.inventory.stored.listed or self.link.connected
 
+    @property
+    def mirrors(self) -> list[Mirror[Any]]:
+        return [self.inventory.stored, self.policies.stored, self.policies.nodes]
+
     def look_around(self) -> None:
         """Reads what sends no word when it changes."""
-        before = self.machine.topology.cpus
         self.machine.poll()
         self.policies.poll()
         self.gate.cpu_manager = kubelet.read_cpu_manager(self.options.host_root)
-        if self.mode.enforcing and (returned := self.machine.topology.cpus - before):
-            self.enforcer.cpusets.welcome(returned)
+        if self.mode.enforcing:
+            self.enforcer.cpusets.welcome(self.machine.topology.cpus)
         self._fenced = self.cgroups.fenced(self.machine.topology.cpus)
         self.gate.cgroup_trouble = self.cgroups.trouble
         if not (self.state.locked or self.options.publish_only) and self.state.lock():
             self.cache = cache = read_cache(self.state.folder)
             self.policies.good, self.policies.node_reserves = cache.policy, cache.node_reserves
             self.inventory.remember(cache.pods)
+            self.enforcer.cpusets.welcomed = cache.welcomed
             self.holdings.grants = {(uid, name): Grant(cpus, mems) for uid, name, cpus, mems in cache.grants}
 
     def wake(self, *recheck: str) -> None:
@@ -109,7 +115,7 @@ class Reconciler:
             if self.mode.enforcing:
                 self.plan = self.try_plan()
                 self.holdings.keep(self.plan.grants, workloads)
-            elif self.gate.cpu_manager.policy == "static":
+            elif self.gate.cpu_manager.in_charge:
                 self.plan = kubelets_plan(room, workloads.values(), *kubelets)
             else:
                 self.plan = as_it_stands(room, workloads.values(), self.holdings.grants)
@@ -128,7 +134,7 @@ class Reconciler:
             before, changed = self.inventory.workloads, self.inventory.refresh()
             self.holdings.reconsider(changed)
             wants_devices = any(each.devices for workload in changed for each in workload.pod.containers)
-            gives_out = self.pod_resources.latest.devices or self.gate.cpu_manager.policy == "static"
+            gives_out = self.pod_resources.latest.devices or self.gate.cpu_manager.in_charge
             if wants_devices or (gives_out and before is not self.inventory.workloads):
                 self.pod_resources.refresh()
 
@@ -138,6 +144,7 @@ class Reconciler:
 
     def _take_over(self, room: Room) -> None:
         self.cgroups.scan()
+        self.enforcer.cpusets.welcome(room.topology.cpus)
         pinned = self.holdings.adopt(room, self.inventory.workloads.values())
         if not self.enforcer.has_changed_anything:
             self.enforcer.claim(pinned, kubelet.read_config(self.options.host_root))

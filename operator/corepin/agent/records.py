@@ -38,7 +38,7 @@ class Records:
             recorded.cpu.quota.value,
         )
         cpu = api.Resources.CPU(cpus=str(placement.cpus), mems=str(placement.mems))
-        if self._enforcer.cpusets.binds(uid, placement) and recorded.cpu.mems and not placement.mems:
+        if self._enforcer.cpusets.take_memory(uid, placement) and recorded.cpu.mems and not placement.mems:
             cpu.mems = str(memory_zones(self._room().topology))  # an empty value would change nothing
         if placement.pinned and quota > 0:
             self._enforcer.quotas.mark(uid)

@@ -64,6 +64,7 @@ class Reporter:
         cache = Cache.model_construct(
             policy=agent.policies.good,
             node_reserves=agent.policies.node_reserves,
+            welcomed=agent.enforcer.cpusets.welcomed,
             pods=[each.pod for each in agent.inventory.workloads.values()],
             grants=[(*key, *grant) for key, grant in agent.holdings.grants.items()],
             told=announcer.told,
@@ -122,12 +123,7 @@ class Reporter:
 
     def _blind(self) -> str:
         agent = self._agent
-        mirrors = (
-            agent.inventory.stored,
-            agent.policies.stored,
-            agent.policies.nodes,
-            self.publisher.topologies,
-        )
+        mirrors = (*agent.mirrors, self.publisher.topologies)
         return next((f"cannot watch {each.plural}: {each.trouble}" for each in mirrors if each.trouble), "")
 
     def _problems(self) -> Iterator[Problem]:

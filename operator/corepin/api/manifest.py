@@ -164,6 +164,8 @@ def _admitted_cpu(spec: Resources, status: ContainerStatus) -> tuple[int, int]:
     actual = status.resources or Resources()
     admitted = status.allocated_resources.get("cpu", actual.requests.get("cpu", request))
     if admitted == request:
-        return request, limit
+        # A higher limit may belong to a resize that is refused for its memory. Where it equals the request
+        # it can't, and the status doesn't follow it, as a pinned container has no quota to report.
+        return request, limit if limit == request else min(limit, actual.limits.get("cpu", limit))
     was_equal = actual.requests.get("cpu", request) == actual.limits.get("cpu", limit)
     return admitted, admitted if was_equal else actual.limits.get("cpu", limit)

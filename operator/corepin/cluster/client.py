@@ -18,6 +18,7 @@ from corepin.cluster import credentials
 
 NODE_TOPOLOGIES = f"/apis/{API_VERSION}/nodetopologies"
 CPU_POLICIES = f"/apis/{API_VERSION}/cpupolicies"
+JSON = "application/json"
 MERGE_PATCH, JSON_PATCH = "application/merge-patch+json", "application/json-patch+json"
 TIMEOUT = aiohttp.ClientTimeout(total=30, sock_connect=10)
 
@@ -75,7 +76,7 @@ class Client:
         method: str,
         path: str,
         body: object = None,
-        content_type: str = "application/json",
+        content_type: str = JSON,
         **query: str,
     ) -> Object:
         try:

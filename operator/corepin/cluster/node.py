@@ -16,7 +16,6 @@ class Node(NamedTuple):
     uid: str
     labels: Mapping[str, str]
     reserves: int  # its CPU capacity less its allocatable, rounded up
-    devices: Mapping[str, str]  # allocatable extended resources
 
     @classmethod
     def read(cls, body: Object) -> Self:
@@ -24,8 +23,7 @@ class Node(NamedTuple):
         capacity, allocatable = status.get("capacity") or {}, status.get("allocatable") or {}
         cpus = millis(capacity.get("cpu", 0))
         reserves = -((millis(allocatable["cpu"]) - cpus) // 1000) if "cpu" in allocatable else 0
-        devices = {name: amount for name, amount in allocatable.items() if "/" in name}
-        return cls(metadata["name"], metadata["uid"], metadata.get("labels") or {}, reserves, devices)
+        return cls(metadata["name"], metadata["uid"], metadata.get("labels") or {}, reserves)
 
     @property
     def owners(self) -> list[Object]:

@@ -9,7 +9,7 @@ from corepin.api.base import API_VERSION, Object
 from corepin.api.node_topology import Status
 from corepin.cluster import nrt
 from corepin.cluster.backoff import Backoff
-from corepin.cluster.client import JSON_PATCH, MERGE_PATCH, NODE_TOPOLOGIES, ApiError, Client
+from corepin.cluster.client import JSON, JSON_PATCH, MERGE_PATCH, NODE_TOPOLOGIES, ApiError, Client
 from corepin.cluster.conditions import Problem, degraded, stamped
 from corepin.cluster.mirror import Mirror
 from corepin.cluster.node import Node, label, label_changes
@@ -111,9 +111,9 @@ class Publisher:
         if not (current and stored and _owned(stored, wanted.node)) and self._is_due("nrt", document):
             if stored:
                 replacement = stored | document | {"metadata": stored["metadata"] | document["metadata"]}
-                mirror.put(await self._client.call("PUT", f"{mirror.path}/{wanted.node.name}", replacement))
+                await self._write(mirror, "PUT", f"{mirror.path}/{wanted.node.name}", replacement)
             else:
-                mirror.put(await self._client.call("POST", mirror.path, document))
+                await self._write(mirror, "POST", mirror.path, document)
             self._sent["nrt"] = document
         return None
 
@@ -143,11 +143,22 @@ class Publisher:
             if not stored:
                 await self._create(node)
             patch = [{"op": "add", "path": "/status", "value": content}]
-            self.topologies.put(await self._client.call("PATCH", f"{path}/status", patch, JSON_PATCH))
+            await self._write(self.topologies, "PATCH", f"{path}/status", patch, JSON_PATCH)
             self._sent["status"] = content
             self.published = status
             await asyncio.sleep(REST_SECONDS)
         return status
+
+    async def _write(
+        self, mirror: Mirror[Object], method: str, path: str, body: object, kind: str = JSON
+    ) -> None:
+        """The reply is mirrored at once. Should it bring back a deleted object, the next write finds out."""
+        try:
+            mirror.put(await self._client.call(method, path, body, kind))
+        except ApiError as error:
+            if error.status == 404:
+                mirror.items.clear()
+            raise
 
     async def _create(self, node: Node) -> None:
         metadata = {"name": node.name, "ownerReferences": node.owners}

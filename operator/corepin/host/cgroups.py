@@ -6,6 +6,7 @@ Every path comes from listing a folder, so nothing that a pod says about itself 
 import os
 import re
 from functools import lru_cache
+from itertools import chain
 from pathlib import Path
 
 from corepin.host import files
@@ -66,7 +67,7 @@ class Cgroups:
     @property
     def trouble(self) -> str:
         """Why no cpuset can be written, if none can."""
-        if not self.tops:
+        if all(self.cpuset(each) is None for each in chain(self.tops, self.pods.values())):
             return f"there is no kubepods cgroup with the cpuset controller under {self.root}"
         return "" if os.access(self._folder(self.tops[0]), os.W_OK) else f"{self.root} is read-only"
 
@@ -90,15 +91,26 @@ class Cgroups:
             self._children[uid] = links, children
         return children
 
+    def innermost(self, container: str) -> str:
+        """Under systemd, crun keeps a container's processes and limits in a cgroup within its own."""
+        inner = f"{container}/container"
+        return inner if self.version == 2 and os.access(self._folder(inner), os.F_OK) else container
+
     def populated(self, uid: str) -> bool:
         """Whether any process of the pod is still there."""
-        cgroups = self.containers(uid, fresh=True).values()
+        cgroups = map(self.innermost, self.containers(uid, fresh=True).values())
         return any((files.read(f"{self._folder(each)}/cgroup.procs") or b"").strip() for each in cgroups)
 
     def fenced(self, cpus: CPUSet) -> CPUSet:
         """Those of the CPUs that someone has put out of every pod's reach."""
-        reach = CPUSet.union(self.cpuset(top) or cpus for top in self.tops)
-        return cpus - reach if reach & cpus else CPUSet()
+        reach = CPUSet.union(self._reach(top, cpus) for top in self.tops)
+        return cpus - reach if reach else CPUSet()
+
+    def _reach(self, cgroup: str, cpus: CPUSet) -> CPUSet:
+        """On v2 a cgroup gets what it and its parent both list or, if that is nothing, the parent's."""
+        if cgroup and self.version == 2:
+            cpus = self._reach(cgroup.rpartition("/")[0], cpus)
+        return cpus & (self.cpuset(cgroup) or cpus) or cpus
 
     def _folder(self, cgroup: str) -> str:
         return f"{self._mounts.get('cpuset', self.root)}/{cgroup}"

@@ -41,6 +41,7 @@ class Cpusets:
         self._cgroups, self._state = cgroups, state
         self.failures: dict[str, str] = {}  # by pod
         self.errors = 0
+        self.welcomed = NO_CPUS
 
     def apply(
         self, topology: Topology, pods: Mapping[str, Sequence[Placement]], pool: CPUSet, all_known: bool
@@ -56,8 +57,8 @@ class Cpusets:
                 changes += self._changes(topology, uid, placements, pool, all_known)
         return self._write(changes)
 
-    def binds(self, uid: str, *placements: Placement) -> bool:
-        """Whether the pod's memory is ours to set. Where none was ever bound, it may be the kubelet's."""
+    def take_memory(self, uid: str, *placements: Placement) -> bool:
+        """Marks a pod that binds any, and says if it ever did: another's may be the kubelet's to set."""
         if uid in self._cgroups.pods and any(each.mems for each in placements):
             self._state.mark(f"{BOUND}.{uid}")
         return f"{BOUND}.{uid}" in self._state.marks
@@ -68,13 +69,14 @@ class Cpusets:
             written = ((uid, pod, self._cgroups.cpuset(pod)) for uid, pod in self._cgroups.pods.items())
             self._write([self._change(u, pod, cpus, cpus, everything) for u, pod, cpus in written if cpus])
 
-    def welcome(self, cpus: CPUSet) -> None:
+    def welcome(self, online: CPUSet) -> None:
         """cgroup v1 forgets a CPU that goes offline, and doesn't add one that comes online."""
-        if self._cgroups.version == 1:
+        new, self.welcomed = online - (self.welcomed or online), online
+        if new and self._cgroups.version == 1:
             written = (
                 (each, self._cgroups.cpuset(each)) for each in (*self._cgroups.tops, *self._cgroups.classes)
             )
-            self._write([self._change("", each, had, had, had | cpus) for each, had in written if had])
+            self._write([self._change("", each, had, had, had | new) for each, had in written if had])
 
     def _changes(
         self, topology: Topology, uid: str, placements: Sequence[Placement], pool: CPUSet, all_known: bool
@@ -119,7 +121,7 @@ class Cpusets:
         return children
 
     def _bind(self, topology: Topology, uid: str, running: list[tuple[str, Placement]]) -> Iterator[_Change]:
-        if self.binds(uid, *(placement for _, placement in running)):
+        if self.take_memory(uid, *(placement for _, placement in running)):
             for cgroup, placement in running:
                 written = self._cgroups.cpuset(cgroup, "cpuset.mems")
                 wanted = placement.mems or (written and memory_zones(topology))

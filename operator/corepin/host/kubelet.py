@@ -33,6 +33,11 @@ class CPUManager:
     assignments: Mapping[Key, CPUSet] = field(default_factory=dict)
     trouble: str = ""
 
+    @property
+    def in_charge(self) -> bool:
+        """Under any policy but none, as one that we haven't heard of may pin too."""
+        return self.policy not in ("", "none")
+
 
 def read_cpu_manager(host_root: Path) -> CPUManager:
     try:

@@ -4,10 +4,11 @@ The kernel refuses a burst above the quota and, on v1, a quota above the parent'
 """
 
 import math
+import sys
 from collections.abc import Collection, Mapping
 from typing import NamedTuple
 
-from corepin.api.pod import Container, Pod
+from corepin.api.pod import Pod
 from corepin.host import files
 from corepin.host.cgroups import Cgroups
 from corepin.host.state import State
@@ -67,7 +68,8 @@ class Quotas:
             raised = raises.get(each.name) or Raise(each.limit, 1, 0)
             limit = each.limit * (1 if resizing else raised.quota)
             burst = min(each.limit, each.next_limit or each.limit) * raised.burst
-            wanted[children[each.id]] = (math.inf, 0.0) if each.name in pinned else (limit, burst)
+            for own in (children[each.id], self._cgroups.innermost(children[each.id])):
+                wanted[own] = (math.inf, 0.0) if each.name in pinned else (limit, burst)
             extra, bursts = extra + limit - each.limit, bursts + burst
         above, cgroup = _pod_limit(pod, pinned), self._cgroups.pods[pod.uid]
         if above:
@@ -133,11 +135,8 @@ class Quotas:
 
 def _pod_limit(pod: Pod, pinned: Collection[str]) -> float:
     """0 leaves the pod's quota alone: it has none, or the API server hasn't said what it is."""
-
-    def uncapped(container: Container) -> bool:
-        return not container.limit and container.role != "ephemeral"
-
-    # A pod-level limit may be all that holds its other containers.
-    if pinned and not any(map(uncapped, pod.containers)):
+    limits = [each.limit or math.inf for each in pod.containers if each.role != "ephemeral"]
+    # Unless a pod-level limit is what holds its other containers.
+    if pinned and sum(limits) <= (pod.limit or sys.maxsize):
         return math.inf
     return pod.cgroup_limit if pod.object_uid else 0

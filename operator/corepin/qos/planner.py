@@ -32,6 +32,11 @@ class Placement(NamedTuple):
     def pinned(self) -> bool:
         return self.qos in EXCLUSIVE
 
+    @property
+    def held_back(self) -> bool:
+        """Only a container that has yet to start can be."""
+        return self.refused and not self.demand.container.running
+
 
 @dataclass(frozen=True, slots=True)
 class Plan:

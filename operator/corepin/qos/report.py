@@ -50,7 +50,7 @@ def report(plan: Plan, devices: Devices | None = None) -> api.Status:
                 uid=workload.pod.uid,
                 container=placement.demand.container.name,
                 reason=placement.unmet,
-                refused=placement.refused and not placement.demand.container.running,
+                refused=placement.held_back,
             )
             for workload, placement in plan
             if placement.unmet

@@ -118,7 +118,7 @@ def _stand_ins(status: Status) -> Iterator[Pod]:
 def _verdicts(planned: Plan, asked: set[str]) -> Iterator[Verdict]:
     for workload, placed in planned:
         if (pod := workload.pod).uid in asked:
-            refused = placed.refused and not placed.demand.container.running
+            refused = placed.held_back
             yield Verdict(
                 namespace=pod.namespace,
                 pod=pod.name,

@@ -16,6 +16,7 @@ from corepin.host.nri.wire import ProtocolError
 
 log = logging.getLogger(__name__)
 QUIET_SECONDS = 1.0  # each update holds up every creation for some 15 ms, so they wait for a lull
+LONGEST_WAIT_SECONDS = 3  # for a node may have none
 BETWEEN_TRIPS_SECONDS = 0.3
 FEWEST_PER_TRIP, MOST_TRIPS = 8, 20
 
@@ -82,7 +83,8 @@ class Courier(Plugin):
         loop, connections = asyncio.get_running_loop(), deque[asyncio.Task[None]]()
         try:
             while not connections or self.in_flight:
-                while (wait := self._quiet_from - loop.time()) > 0:
+                latest = loop.time() + LONGEST_WAIT_SECONDS
+                while (wait := min(self._quiet_from, latest) - loop.time()) > 0:
                     await asyncio.sleep(wait)
                 self._answered = loop.create_future()
                 connections.append(trip := asyncio.create_task(serve(self._socket, self)))

@@ -17,7 +17,7 @@ SOCKET = "run/nri/nri.sock"
 INDEX = "99"  # last, so that another plugin's cpuset is there to be seen
 UNIMPLEMENTED, FAILED_PRECONDITION = 12, 9
 OLDEST_CONTAINERD = (1, 7, 16)  # before it, a plugin that registers while a pod starts can hang the runtime
-GREETING_SECONDS, MESSAGE_SECONDS = 120, 5
+GREETING_SECONDS, MESSAGE_SECONDS = 30, 5
 # From NRI 0.12 on each event has a method, RunPodSandbox for RUN_POD_SANDBOX; before, most are a StateChange.
 _EVENTS = {name.title().replace("_", ""): event for name, event in api.Event.items() if event}
 

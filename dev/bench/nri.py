@@ -1,22 +1,27 @@
 """How long a plugin holds a container's creation on a full node: corepin, and a plugin of the usual kind.
 
-A hold is the median time of CreateContainer on a real containerd, less the median with no plugin.
+A hold is the median time of CreateContainer on a real containerd, less the median with no plugin. That is
+noisy at a few milliseconds, so corepin's own account of its time to answer stands beside it.
 """
 
+import re
 import time
-from collections.abc import Iterator
+import urllib.request
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from statistics import median
 
 from dev.bench import Row
-from dev.control_plane import Object, control_plane
+from dev.bench._process import cpu_share
+from dev.control_plane import Object, control_plane, free_port
 from dev.node.native import ONLINE, SPARE, NativeNode, native_node
 from dev.node.pods import burstable, guaranteed, pod
 from dev.node.prerequisites import lacking
 from dev.node.usual_plugin import start_usual_plugin
 
 RUNNING = 110
-EXCLUSIVE, SHARED = guaranteed(len(SPARE)), burstable()
+EXCLUSIVE, SHARED = guaranteed(len(SPARE)), burstable(limit="500m")
 # The pods that are created at once, how often that is timed, and the target.
 CASES = {
     "a shared container": ([SHARED], 31, "at most 3 ms"),
@@ -32,34 +37,52 @@ def run() -> Iterator[Row]:
     with control_plane() as cluster, native_node(cluster) as node:
         node.start(*(pod(f"resident-{n}", SHARED) for n in range(RUNNING)))
         bare = _measure(node)
-        node.start_agent()
+        pid = node.start_agent(port := free_port())
         node.wait_until_enforcing("NRI")
-        ours = _measure(node)
+        for burst, target in ((True, "under 2%"), (False, "under 0.5%")):
+            node.set_policy(burst={"enabled": burst})
+            time.sleep(5)
+            what = f"{RUNNING} running, burst {'on' if burst else 'off'}: the agent's share of one CPU"
+            yield Row(what, f"{cpu_share(pid):.2%}", target)
+        ours = _measure(node, partial(_answering, port))
         node.set_policy(enforcement="none")
         node.wait_until_enforcing("Disabled", "False")
         node.stop_agent()
         start_usual_plugin(node)
         usual = _measure(node)
     for case, (_, _, target) in CASES.items():
-        held, usually = ours[case] - bare[case], usual[case] - bare[case]
-        measured = f"held {held:.1f} ms; by the usual plugin {usually:.1f} ms"
-        yield Row(f"{RUNNING} running, {case} ({bare[case]:.0f} ms with no plugin)", measured, target)
+        (none, _), (with_ours, answering), (with_usual, _) = bare[case], ours[case], usual[case]
+        held = f"held {with_ours - none:.1f} ms, answered in {answering:.1f} ms"
+        measured = f"{held}; the usual plugin holds {with_usual - none:.1f} ms"
+        yield Row(f"{RUNNING} running, {case} ({none:.0f} ms with no plugin)", measured, target)
 
 
-def _measure(node: NativeNode) -> dict[str, float]:
-    return {
-        case: median(_create(node, pods) for _ in range(times)) for case, (pods, times, _) in CASES.items()
+def _answering(port: int) -> float:
+    """Seconds that the agent has spent on creations so far."""
+    with urllib.request.build_opener(urllib.request.ProxyHandler({})).open(
+        f"http://127.0.0.1:{port}/metrics"
+    ) as page:
+        return float(re.findall(r'seconds_sum{method="CreateContainer"} (\S+)', page.read().decode())[0])
+
+
+def _measure(node: NativeNode, answering: Callable[[], float] = float) -> dict[str, list[float]]:
+    runs = {
+        case: [_create(node, pods, answering) for _ in range(times)]
+        for case, (pods, times, _) in CASES.items()
     }
+    return {case: [median(column) for column in zip(*each, strict=True)] for case, each in runs.items()}
 
 
-def _create(node: NativeNode, needs: list[Object]) -> float:
-    """Milliseconds until the runtime has created them all, from pools that span the node."""
+def _create(node: NativeNode, needs: list[Object], answering: Callable[[], float]) -> tuple[float, float]:
+    """Milliseconds until all are created, from pools that span the node, and the plugin's part of that."""
     node.until(lambda: all(each.cpus == ONLINE for each in node.affinities().values()), "whole pools")
     # The worst case: the agent doesn't hear of them from the API server, so it can't make room ahead.
     pods = [node.start_sandbox(pod(f"new-{n}", each, nodeName="elsewhere")) for n, each in enumerate(needs)]
+    answered = answering()
     with ThreadPoolExecutor(len(pods)) as threads:
         start = time.perf_counter()
         list(threads.map(node.create_container, pods))
         taken = time.perf_counter() - start
+    answered = answering() - answered
     node.delete(*(each["metadata"]["name"] for each in pods))
-    return taken * 1000
+    return taken * 1000, answered * 1000

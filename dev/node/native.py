@@ -3,7 +3,7 @@
 import json
 import signal
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -35,9 +35,14 @@ class NativeNode(Node):
     def run(self, script: str) -> str:
         return self.runtime.run(script)
 
-    def start_agent(self) -> None:
-        options = [f"--node-name={self.name}", f"--host-root={self.runtime.folder}", "--metrics-port=0"]
-        self.cluster.spawn(self.name, sys.executable, "-m", "corepin", "run", *options)
+    def start_agent(self, metrics_port: int = 0, under: Sequence[str] = ()) -> int:
+        """Returns its process id. `under` is a command that runs it."""
+        options = [
+            f"--node-name={self.name}",
+            f"--host-root={self.runtime.folder}",
+            f"--metrics-port={metrics_port}",
+        ]
+        return self.cluster.spawn(self.name, *under, sys.executable, "-m", "corepin", "run", *options).pid
 
     def stop_agent(self, how: signal.Signals = signal.SIGKILL) -> None:
         self.cluster.stop(self.name, how)

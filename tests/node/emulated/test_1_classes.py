@@ -34,6 +34,12 @@ def test_the_agent_does_all_this_with_no_capability_and_a_read_only_root(node):
     assert node.run(f"grep ' / overlay ' {process}/mounts").split()[3].startswith("ro,")
 
 
+def test_the_agent_sees_none_of_the_kubelets_secrets(node):
+    seen = f"/proc/{node.agent_pid()}/root/host/var/lib/kubelet"
+    assert node.run("ls /var/lib/kubelet/pods") and "cpu_manager_state" in node.run(f"ls {seen}")
+    assert node.run(f"find {seen}/pods {seen}/plugins {seen}/pki -mindepth 1") == ""
+
+
 def test_each_class_has_its_cpus_from_the_first_instruction(node):
     node.set_policy(reserved={"cpus": "0"}, systemNamespaces=["default"])
     node.until(lambda: node.published()["policy"]["name"] == "tests")

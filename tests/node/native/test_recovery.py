@@ -2,6 +2,7 @@
 
 import shutil
 
+from dev.node.commands import run
 from dev.node.native import ONLINE, RESERVED, SPARE
 from dev.node.node import Bandwidth
 from dev.node.pods import burstable, guaranteed, pod
@@ -59,6 +60,19 @@ def test_enforcement_none_gives_back_cpus_and_quotas_for_good(node):
     node.stop_agent()
     node.resize("web", burstable(limit="300m"))  # the runtime writes again what it has on record
     assert node.cpus("web") == ONLINE
+
+
+def test_a_read_only_cgroup_mount_is_reported_until_it_is_writable(node):
+    node.stop_agent()
+    node.start(pod("db", EVERY_SPARE_CPU))
+    top = node.cgroups.top("cpuset")
+    pid = node.start_agent(
+        under=["unshare", "--mount", "sh", "-ec", f'mount --bind -o ro {top} {top}; exec "$@"', "-"]
+    )
+    node.wait_until_enforcing("NoCgroups", "False")
+    assert "read-only" in node.enforcing()["message"] and node.cpus("db") == ONLINE
+    run("nsenter", f"--target={pid}", "--mount", "umount", top)
+    node.until(lambda: node.cpus("db") == SPARE)
 
 
 def test_the_agent_stands_down_beside_another_plugin_that_pins(node):

@@ -1,18 +1,24 @@
 """What pinning and burst do for a service's latency, on a real containerd and this machine's kernel."""
 
+import os
 from collections import Counter
 from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 from dev.bench import Row
 from dev.control_plane import Object, control_plane
 from dev.node import images
-from dev.node.native import ONLINE, NativeNode, native_node
+from dev.node.commands import run as run_command
+from dev.node.native import ONLINE, RESERVED, NativeNode, native_node
 from dev.node.pods import BUSY, burstable, container, guaranteed, pod
 from dev.node.prerequisites import lacking
 from dev.waiting import until
 
 SERVICE = Path(__file__).with_name("_service.py").read_text()
+# The kernel favours the service by its weight against theirs. With the first request, in millicores,
+# all fit on the node. With the second each weighs as much as the service, as plain processes would.
+NEIGHBOURS = (150, 1000)
 
 
 def run() -> Iterator[Row]:
@@ -22,23 +28,39 @@ def run() -> Iterator[Row]:
     with control_plane() as cluster, native_node(cluster) as node:
         node.runtime.load(images.python())
         node.start_agent()
-        yield from _pinning(node)
+        with _daemons_on_reserved_cpus(node):
+            for request in NEIGHBOURS:
+                yield from _pinning(node, request)
         yield from _burst(node)
 
 
-def _pinning(node: NativeNode) -> Iterator[Row]:
-    neighbours = [pod(f"busy-{n}", burstable("250m"), then=BUSY) for n in range(3 * len(ONLINE))]
-    node.start(*neighbours, _service(guaranteed(1), interval=0.002, work=0.0002, requests=3000))
-    _enforce(node, enforcement="none")
-    before, _ = _round(node)
-    _enforce(node)
-    after, _ = _round(node)
+@contextmanager
+def _daemons_on_reserved_cpus(node: NativeNode) -> Iterator[None]:
+    """As on a tuned node. Otherwise the control plane flees the busy pods for the service's CPU."""
+    daemons = [os.getpid(), *(process.pid for process in node.cluster.processes.values())]
+    for pid in daemons:
+        run_command("taskset", "--all-tasks", "--cpu-list", "--pid", str(RESERVED), str(pid))
+    try:
+        yield
+    finally:
+        os.sched_setaffinity(0, ONLINE)
+
+
+def _pinning(node: NativeNode, request: int) -> Iterator[Row]:
+    neighbours = [pod(f"busy-{n}", burstable(f"{request}m"), then=BUSY) for n in range(3 * len(ONLINE))]
+    node.start(*neighbours)
+    node.cgroups.limit("kubepods/burstable", shares=len(neighbours) * request * 1024 // 1000)  # as a kubelet
+    for work in (0.2, 1):
+        node.start(_service(guaranteed(1), interval=0.002, work=work / 1000, requests=2000))
+        _enforce(node, enforcement="none")
+        before, _ = _round(node)
+        _enforce(node)
+        after, _ = _round(node)
+        node.delete("service")
+        what = f"p99 of {work} ms of work after each 2 ms, beside {len(neighbours)} busy pods of {request}m"
+        gain = f"{before * 1000:.2f} ms, pinned {after * 1000:.2f} ms: {before / after:.1f} times"
+        yield Row(what, gain, "at least 5 times")
     node.delete(*node.pod_names())
-    what = f"p99 of 0.2 ms of work every 2 ms, beside {len(neighbours)} busy pods"
-    yield Row(f"{what}: unpinned", f"{before * 1000:.2f} ms")
-    yield Row(
-        f"{what}: pinned", f"{after * 1000:.2f} ms, a gain of {before / after:.1f} times", "at least 5 times"
-    )
 
 
 def _burst(node: NativeNode) -> Iterator[Row]:

@@ -26,7 +26,7 @@ EXCLUSIVE, SHARED = guaranteed(len(SPARE)), burstable(limit="500m")
 CASES = {
     "a shared container": ([SHARED], 31, "at most 3 ms"),
     "an exclusive container": ([EXCLUSIVE], 7, "at most 30 ms, 20 times faster"),
-    "20 at once, one exclusive, until the last": ([EXCLUSIVE] + [SHARED] * 19, 5, "20 times faster"),
+    "20 at once, one exclusive, until the last": ([EXCLUSIVE] + [SHARED] * 19, 9, "20 times faster"),
 }
 
 

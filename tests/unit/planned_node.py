@@ -18,12 +18,17 @@ class PlannedNode:
 
     def __init__(self, machine, **policy):
         self.machine, self.policy = machine, policy
-        self.pods, self.held = {}, {}
+        self.pods, self.held, self.plan = {}, {}, None
         self.replan()
 
     def replan(self):
         self.room = Room.empty(self.machine, Policy.read("test", self.policy))
-        self.plan = plan(self.room, map(classify, self.pods.values()), self.held)
+        known = self.plan.workloads if self.plan else []
+        workloads = [
+            next((w for w in known if w.pod is pod), None) or classify(pod) for pod in self.pods.values()
+        ]
+        self.plan = plan(self.room, workloads, self.held, before=self.plan)
+        assert self.plan == plan(self.room, workloads, self.held), "the plan before may only save time"
         self.held = self.plan.grants
         return self
 

@@ -1,13 +1,12 @@
 """What the agent does by the clock, because nothing sends word of it."""
 
 import asyncio
-import itertools
 
 from corepin.agent.reconciler import Reconciler
 from corepin.qos.classes import Demand
 
 TICK_SECONDS = 1.0
-AUDIT_EVERY = 2  # ticks; systemd and runc rewrite cpusets and quotas
+AUDIT_SECONDS = 2.5  # systemd and runc rewrite cpusets and quotas
 AWAIT_SECONDS = 0.1
 
 
@@ -16,39 +15,37 @@ class Clock:
         self._agent = agent
         self.ticked = asyncio.get_running_loop().time()
 
-    async def run(self) -> None:
+    async def tick(self) -> None:
         agent, loop = self._agent, asyncio.get_running_loop()
-        agent.reconcile()
-        for tick in itertools.count(1):
+        while True:
+            agent.reconcile()
             due = loop.time() + TICK_SECONDS
             # Without NRI, a pod that is confined before its containers start still has them start in place.
             while (awaited := self._awaited()) and loop.time() < due - AWAIT_SECONDS:
                 await asyncio.sleep(AWAIT_SECONDS)
                 agent.reconcile(awaited)
             await asyncio.sleep(due - loop.time())
-            self._tick(audit=tick % AUDIT_EVERY == 0)
             self.ticked = loop.time()
+            agent.look_around()
+            agent.inventory.poll()
+            agent.load.sample(agent.plan if agent.mode.enforcing else None)
+            if any(each.container.devices for each in self._unstarted()):
+                agent.pod_resources.refresh()
 
-    def _tick(self, audit: bool) -> None:
+    async def audit(self) -> None:
         agent = self._agent
-        if audit:
+        while True:
+            await asyncio.sleep(AUDIT_SECONDS)
             agent.cgroups.scan()
-        if audit and agent.cgroups.tops:
-            agent.enforcer.forget(keep=agent.cgroups.pods)
-        agent.look_around()
-        agent.inventory.poll()
-        agent.load.sample(agent.plan if agent.mode.enforcing else None)
-        if any(each.container.devices for each in self._unstarted()):
-            agent.pod_resources.refresh()
-        agent.reconcile(agent.cgroups.pods if audit else ())
+            if agent.cgroups.tops:
+                agent.enforcer.forget(keep=agent.cgroups.pods)
+            agent.inventory.poll()
+            agent.reconcile(agent.cgroups.pods)
 
     def _awaited(self) -> set[str]:
         agent = self._agent
-        return {
-            each.key[0]
-            for each in self._unstarted()
-            if agent.holdings.is_new(each.key) and not agent.link.connected
-        }
+        unstarted = [] if agent.link.connected else self._unstarted()
+        return {each.key[0] for each in unstarted if agent.holdings.is_new(each.key)}
 
     def _unstarted(self) -> list[Demand]:
         plan = self._agent.plan

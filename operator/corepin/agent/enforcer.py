@@ -1,6 +1,6 @@
 """The one writer: makes the cgroups match a plan, or puts them back as the kubelet had them."""
 
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence, Set
 
 from corepin.api.base import NO_CPUS
 from corepin.host import cpusets, quotas
@@ -19,7 +19,8 @@ class Enforcer:
         self._cgroups, self._state = cgroups, state
         self.cpusets, self.quotas = cpusets.Cpusets(cgroups, state), quotas.Quotas(cgroups, state)
         self.placements: Mapping[str, Sequence[Placement]] = {}  # as last applied
-        self._pool, self._raises = NO_CPUS, dict[str, Mapping[str, quotas.Raise]]()
+        self._raises: Raises = {}
+        self._pool = NO_CPUS
         self.repairs = 0
 
     @property
@@ -34,27 +35,37 @@ class Enforcer:
     def has_changed_anything(self) -> bool:
         return cpusets.CHANGED in self._state.marks or bool(self._state.marked(quotas.CHANGED))
 
-    def enforce(self, plan: Plan, raises: Raises, recheck: Collection[str], by_runtime: bool) -> None:
+    def enforce(
+        self,
+        plan: Plan,
+        workloads: Mapping[str, Workload],
+        raises: Raises,
+        recheck: Set[str],
+        by_runtime: bool,
+    ) -> None:
         """Covers the pods whose plan has changed, and `recheck`."""
         new, old = plan.placements, self.placements
         changed = set() if new is old else {uid for uid in new if new[uid] != old.get(uid)}
         moved = set(new) if plan.room.shared != self._pool else changed
-        if not moved.union(recheck) <= self._cgroups.pods.keys():
+        if not moved | recheck <= self._cgroups.pods.keys():
             self._cgroups.find_pods()
-        pods = {each.pod.uid: each.pod for each in plan.workloads if not each.pod.sandboxed}
 
-        def confine(uids: Iterable[str]) -> int:
-            chosen = {uid: new[uid] for uid in uids if uid in pods}
-            return self.cpusets.apply(plan.room.topology, chosen, plan.room.shared, by_runtime)
+        def ours(uids: Set[str]) -> list[str]:
+            return [uid for uid in uids if uid in new and not workloads[uid].pod.sandboxed]
+
+        def confine(uids: Set[str]) -> int:
+            pods = {uid: new[uid] for uid in ours(uids)}
+            return self.cpusets.apply(plan.room.topology, pods, plan.room.shared, by_runtime)
 
         confine(moved)
-        self.repairs += confine(set(recheck) - moved)
-        for uid, pod in pods.items():
-            if uid in changed or uid in recheck or raises.get(uid) != self._raises.get(uid):
-                confined = uid not in self.cpusets.failures  # or it would run unlimited on others' CPUs
-                pinned = [each.demand.container.name for each in new[uid] if each.pinned and confined]
-                self.quotas.apply(pod, pinned, raises.get(uid, {}))
-        self.placements, self._pool, self._raises = new, plan.room.shared, dict(raises)
+        self.repairs += confine(recheck - moved)
+        if raises is not self._raises:
+            changed |= {uid for uid in (*raises, *self._raises) if raises.get(uid) != self._raises.get(uid)}
+        for uid in ours(changed | recheck):
+            confined = uid not in self.cpusets.failures  # or it would run unlimited on others' CPUs
+            pinned = [each.demand.container.name for each in new[uid] if each.pinned and confined]
+            self.quotas.apply(workloads[uid].pod, pinned, raises.get(uid, {}))
+        self.placements, self._pool, self._raises = new, plan.room.shared, raises
 
     def placement(self, uid: str, container: str) -> Placement | None:
         return next((each for each in self.placements.get(uid, ()) if each.demand.key[1] == container), None)

@@ -43,7 +43,8 @@ async def _run(options: Options) -> None:
             asyncio.TaskGroup() as group,
         ):
             jobs = (
-                clock.run(),
+                clock.tick(),
+                clock.audit(),
                 _watch(client, agent, reporter.publisher, stopping.set),
                 agent.link.run(hooks),
                 agent.records.courier.run(),

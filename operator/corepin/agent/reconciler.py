@@ -96,9 +96,8 @@ class Reconciler:
     def try_plan(self) -> Plan:
         """The plan that would follow from the inventory as it is. Changes no container."""
         self._refresh()
-        return plan(
-            self._room(), self.inventory.workloads.values(), self.holdings.grants, self.load.best_effort_size
-        )
+        workloads, size = self.inventory.workloads.values(), self.load.best_effort_size
+        return plan(self._room(), workloads, self.holdings.grants, size, before=self.plan)
 
     def _reconcile(self, recheck: set[str]) -> None:
         room, was = self._room(), self.mode
@@ -121,7 +120,7 @@ class Reconciler:
                 self.plan = as_it_stands(room, workloads.values(), self.holdings.grants)
             self._inputs = inputs
         if self.mode.enforcing:
-            self.enforcer.enforce(self.plan, self.load.raises, recheck, self.link.connected)
+            self.enforcer.enforce(self.plan, workloads, self.load.raises, recheck, self.link.connected)
         if self.mode == modes.NRI:
             left = self.plan.room
             self.records.follow((left.shared, left.best_effort, left.policy, self.plan.grants))

@@ -20,7 +20,7 @@ from corepin.host import kubelet
 from corepin.qos.report import report
 from corepin.qos.suppression import narrow
 
-GATHER_SECONDS = 0.02
+QUIET_SECONDS, LONGEST_WAIT_SECONDS = 0.02, 0.15  # containers that start together go first
 
 
 class Reporter:
@@ -31,10 +31,16 @@ class Reporter:
         self._announcer: Announcer | None = None
         self._reported: object = None
         self._due: asyncio.Handle | None = None
+        self._latest = 0.0
         agent.reconciled = self._on_reconciled
 
     def _on_reconciled(self) -> None:
-        self._due = self._due or asyncio.get_running_loop().call_later(GATHER_SECONDS, self.report)
+        loop = asyncio.get_running_loop()
+        if self._due:
+            self._due.cancel()
+        else:
+            self._latest = loop.time() + LONGEST_WAIT_SECONDS
+        self._due = loop.call_at(min(loop.time() + QUIET_SECONDS, self._latest), self.report)
 
     def report(self) -> None:
         agent, self._due = self._agent, None

@@ -15,7 +15,7 @@ from corepin.cluster.mirror import Mirror
 from corepin.cluster.node import Node, label, label_changes
 
 log = logging.getLogger(__name__)
-GATHER_SECONDS, REST_SECONDS = 0.04, 0.15  # before and after a write, so that changes share one
+GATHER_SECONDS, REST_SECONDS = 0.02, 0.15  # before and after a write, so that changes share one
 CALM_SECONDS = 60  # after which a repair counts as the first
 
 

@@ -47,7 +47,13 @@ class Cgroups:
     def scan(self) -> None:
         self.version = 2 if os.path.exists(f"{self.root}/cgroup.controllers") else 1
         mounts = files.folders(self.root) if self.version == 1 else []
-        self._mounts = {each: f"{self.root}/{name}" for name in mounts for each in name.split(",")}
+        # Most are links, which every one of the many reads would have to follow.
+        self._mounts = {
+            each: os.path.realpath(f"{self.root}/{name}")
+            for name in mounts
+            for each in name.split(",")
+            if each.startswith("cpu")
+        }
         # The kubelet's --cgroup-root, as under kind, puts kubepods one level down.
         self.tops = self._tops("") or [top for name in self._list("") for top in self._tops(f"{name}/")]
         if self.version == 1 and "cpuset" not in self._mounts:

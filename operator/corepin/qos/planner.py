@@ -45,15 +45,23 @@ class Plan:
     grants: Mapping[Key, Grant]  # to pass as `held` next time
     best_effort: CPUSet  # the room's, after suppression
     placements: Mapping[str, list[Placement]] = field(default_factory=dict)  # by pod UID, in start order
+    best_effort_size: int | None = None
 
     def __iter__(self) -> Iterator[tuple[Workload, Placement]]:
         return ((each, placed) for each in self.workloads for placed in self.placements.get(each.pod.uid, ()))
 
 
 def plan(
-    room: Room, workloads: Iterable[Workload], held: Mapping[Key, Grant], best_effort_size: int | None = None
+    room: Room,
+    workloads: Iterable[Workload],
+    held: Mapping[Key, Grant],
+    best_effort_size: int | None = None,
+    before: Plan | None = None,
 ) -> Plan:
-    """Containers keep what they hold where that is still valid. Pods of one age stay in their order."""
+    """Containers keep what they hold where that is still valid. Pods of one age stay in their order.
+
+    The plan `before` only saves time: while the pools stay the same, so do the pods that run in them.
+    """
     ledger, ordered = Ledger(room), _oldest_first(workloads)
     unmet = grant(ledger, ordered, held)
     left = ledger.left()
@@ -72,8 +80,15 @@ def plan(
             return Placement(demand, qos, cpus)
         return Placement(demand, qos, cpus, NO_CPUS, reason, _insists(ledger, workload, demand))
 
-    placements = {each.pod.uid: [place(each, demand) for demand in each.demands] for each in ordered}
-    return Plan(left, ordered, ledger.grants, pools.cpus("BE", None), placements)
+    same_pools = before and (before.room, before.best_effort_size) == (left, best_effort_size)
+    known, placements = before.placements if before and same_pools else {}, {}
+    for each in ordered:
+        old = None if each.claims else known.get(each.pod.uid)
+        unchanged = old and each.demands and old[0].demand is each.demands[0] and not old[0].pinned
+        placements[each.pod.uid] = (
+            old if old and unchanged else [place(each, demand) for demand in each.demands]
+        )
+    return Plan(left, ordered, ledger.grants, pools.cpus("BE", None), placements, best_effort_size)
 
 
 def as_it_stands(room: Room, workloads: Iterable[Workload], held: Mapping[Key, Grant]) -> Plan:

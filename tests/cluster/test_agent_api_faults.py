@@ -68,6 +68,21 @@ def test_nothing_is_planned_from_a_partial_view(make_node, proxy, plural):
     node.wait_for("Ready", "Current")
 
 
+@pytest.mark.parametrize("plural", ["cpupolicies", "nodes"])
+def test_a_restarted_agent_publishes_whichever_list_comes_last(make_node, proxy, plural):
+    node = make_node()
+    node.run(pod("db", "4"))
+    node.start()
+    cpus = node.pinned("db", 4)
+    node.kill()
+    proxy.stall = f"GET .*/{plural}"
+    node.start("--agent-pod=corepin/next", **through(proxy, node))
+    node.wait_for_audit("db")  # under the cached policy
+    proxy.stall = ""
+    until(lambda: node.status()["agentPod"] == "corepin/next")
+    assert node.pinned("db", 4) == cpus
+
+
 def test_a_deletion_that_the_watch_missed_is_noticed_after_a_410(make_node, proxy):
     node = make_node()
     cpus = started(node, **through(proxy, node))

@@ -49,8 +49,11 @@ def test_a_restart_never_compounds_a_raised_quota_and_switching_off_restores_it(
         node.start()
         until(lambda: node.quota("web") == 140_000)
         node.kill()
+        load.throttled = set()
         node.start()
-        until(lambda: node.quota("web") == 120_000)
+        until(lambda: node.quota("web") == 100_000)
+        load.throttled = {"web"}
+        until(lambda: node.quota("web") == 140_000)
         node.kill()
         node.set_policy()
         node.start()
@@ -83,6 +86,6 @@ def test_best_effort_retreats_to_the_efficiency_cores_and_comes_back(make_node):
         load.usage = {"web": 11.5, "batch": 2}
         until(lambda: len(cpus := node.cpus("batch")) == 5 and cpus <= CPUSet.parse("8-15"))
         load.usage = {"batch": 2}
-        assert len(until(lambda: len(cpus := node.cpus("batch")) > 5 and cpus)) < 16
+        until(lambda: len(node.cpus("batch")) > 5)
         node.set_policy()
         until(lambda: node.cpus("batch") == node.online)

@@ -138,8 +138,8 @@ def test_cpus_are_not_free_while_a_force_deleted_pod_still_runs(node):
 
 def test_what_does_not_fit_waits_in_the_pool_and_each_change_is_told_once(node):
     node.run(pod("big", "12"))
-    node.run(pod("late", "8", numa="sideways"))
     taken = node.pinned("big", 12)
+    node.run(pod("late", "8", numa="sideways"))
     until(lambda: reasons(node, "late") == ["BadAnnotation", "Waiting"])
     messages = " ".join(event["message"] for event in node.events("late"))
     assert "corepin.dev/numa" in messages and "pack, distribute, single" in messages and "8 CPUs" in messages

@@ -82,6 +82,7 @@ def test_an_idle_or_restarted_agent_writes_nothing_and_asks_only_about_its_own_n
         node.start(KUBECONFIG=kubeconfig)
         node.pinned("db", 2)
         until(lambda: node.events("db"))
+        node.wait_for_audit("db")
         writes = proxy.writes
         node.kill()
         node.start(KUBECONFIG=kubeconfig)

@@ -31,7 +31,7 @@ class Inventory:
         self.workloads: dict[str, Workload] = {}  # by the runtime's UID
         self._objects: dict[str, str] = {}  # the UIDs of mirror pods, and of the pods that they stand for
         self._given: Mapping[tuple[str, str], Mapping[str, Given]] = {}
-        self._stale: set[str] = set()
+        self._stale: dict[str, None] = {}  # in order, which decides between pods made in the same second
         self._unstored: set[str] = set()  # that only their processes keep
 
     def remember(self, pods: Iterable[Pod]) -> None:
@@ -39,7 +39,7 @@ class Inventory:
         self.touch(*self.workloads, *(each.pod.uid for each in self.stored.items.values()))
 
     def touch(self, *uids: str) -> None:
-        self._stale.update(uids)
+        self._stale.update(dict.fromkeys(uids))
 
     def poll(self) -> None:
         """Nothing tells of a deleted pod's last process ending, or of a pod that only has a cgroup."""
@@ -53,7 +53,7 @@ class Inventory:
     def refresh(self) -> list[Workload]:
         """Those that are new or changed. Where any is, or one has gone, `workloads` is a new object."""
         changed, gone = [], set()
-        for uid in sorted(self._stale):
+        for uid in self._stale:
             known = self.workloads.get(uid)
             if not (pod := self._pod(uid, known.pod if known else None)):
                 gone |= {uid} if known else set()

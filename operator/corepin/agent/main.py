@@ -15,7 +15,6 @@ from corepin.agent.options import Options
 from corepin.agent.reconciler import Reconciler
 from corepin.agent.reporter import Reporter
 from corepin.cluster.client import Client, connect
-from corepin.cluster.publisher import Publisher
 from corepin.cluster.watch import watch
 
 LOG_FIELDS = "%(asctime)s %(levelname)s %(name)s %(message)s"
@@ -45,7 +44,7 @@ async def _run(options: Options) -> None:
             jobs = (
                 clock.tick(),
                 clock.audit(),
-                _watch(client, agent, reporter.publisher, stopping.set),
+                _watch(client, agent, reporter, stopping.set),
                 agent.link.run(hooks),
                 agent.records.courier.run(),
                 agent.pod_resources.run(),
@@ -59,17 +58,17 @@ async def _run(options: Options) -> None:
                 task.cancel()
 
 
-async def _watch(client: Client, agent: Reconciler, publisher: Publisher, stop: Callable[[], None]) -> None:
+async def _watch(client: Client, agent: Reconciler, reporter: Reporter, stop: Callable[[], None]) -> None:
     """NodeResourceTopology is watched only while it is enabled, as most clusters lack its CRD."""
 
     def enabled() -> bool:
         return agent.plan.room.policy.spec.node_resource_topology.enabled
 
-    always = [*agent.mirrors, publisher.topologies]
+    optional = reporter.publisher.resource_topologies
     while True:
-        watched, publisher.resource_topologies.listed = enabled(), False
+        watched, optional.listed = enabled(), False
         async with asyncio.TaskGroup() as group:
-            task = group.create_task(watch(client, always + [publisher.resource_topologies] * watched, stop))
+            task = group.create_task(watch(client, reporter.mirrors + [optional] * watched, stop))
             while enabled() == watched:
                 await asyncio.sleep(TICK_SECONDS / 4)
             task.cancel()

@@ -85,6 +85,22 @@ def test_a_stopped_container_keeps_its_cpus_from_a_waiting_one_even_through_a_re
     assert recorded(runtime, "db") == cpus
 
 
+@pytest.mark.parametrize("stored", [True, False])
+def test_a_pod_whose_end_the_runtime_never_tells_of_leaks_nothing(runtime, stored):
+    node = runtime.node
+    runtime.run(pod("web", "100m"))
+    runtime.run(node.bind(pod("db", "4")) if stored else pod("db", "4"))
+    node.pinned("db", 4)
+    runtime.stop("db")
+    if stored:  # and the kubelet is slow to remove its cgroup
+        node.cluster.call("DELETE", f"{node.pods['db'].url}?gracePeriodSeconds=0")
+    else:
+        node.remove_cgroup(node.pods["db"].cgroup)
+    until(lambda: node.held() == {})
+    node.wait_for_audit("web")
+    assert node.cpus("web") == node.online
+
+
 def test_debugging_a_failing_init_container_does_not_free_its_cpus(runtime):
     node = runtime.node
     runtime.run_sandbox(node.bind(pod("db", "2", init=(container("load", "10"),), qos="LSE")))

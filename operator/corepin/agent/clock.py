@@ -36,7 +36,9 @@ class Clock:
         agent = self._agent
         while True:
             await asyncio.sleep(AUDIT_SECONDS)
-            agent.cgroups.scan()
+            agent.cgroups.find_pods()
+            if not agent.cgroups.pods:  # they may be elsewhere now
+                agent.cgroups.scan()
             if agent.cgroups.tops:
                 agent.enforcer.forget(keep=agent.cgroups.pods)
             agent.inventory.poll()

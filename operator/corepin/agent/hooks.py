@@ -80,6 +80,7 @@ class Hooks(Plugin):
     def notice(self, event: int, pod: api.PodSandbox, container: api.Container) -> None:
         if event == api.RUN_POD_SANDBOX:
             self._runtime.add_pod(pod)
+            self._agent.cgroups.find_pods()
             if self._agent.pod_resources.latest.devices:
                 self._agent.pod_resources.refresh()  # the kubelet has given out the pod's by now
         elif event == api.START_CONTAINER and not self._runtime.knows(pod.uid, container.id):

@@ -90,6 +90,7 @@ class Inventory:
         if not pod or pod.ended:
             once_stored = last if last and last.object_uid else None
             if not self._is_still_there(uid, is_over=self.stored.listed and bool(pod or once_stored)):
+                self.runtime.forget(uid)  # containerd never tells of the end of a pod that is older than it
                 return None
             self._unstored.add(uid)
             pod = once_stored or seen or last or Pod(uid, "", "", "Burstable")  # the last: just a cgroup
@@ -104,8 +105,8 @@ class Inventory:
         """A deletion can be forced while containers run. A pod that isn't over may be between two of them."""
         if self.runtime.is_live(uid) or self._cgroups.populated(uid):
             return True
-        awaits_list = not self.stored.listed and uid in self.workloads and uid in self._cgroups.pods
-        return not is_over and (uid in self.runtime.pods or awaits_list)
+        awaits_list = not self.stored.listed and uid in self.workloads
+        return not is_over and uid in self._cgroups.pods and (uid in self.runtime.pods or awaits_list)
 
 
 def _located(pod: Pod, given: Mapping[str, Given]) -> Pod:

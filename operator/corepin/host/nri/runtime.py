@@ -47,7 +47,11 @@ class Runtime:
 
     def remove_pod(self, sandbox: api.PodSandbox) -> None:
         if self._sandboxes.get(sandbox.uid) == sandbox.id:
-            del self.pods[sandbox.uid], self._sandboxes[sandbox.uid]
+            self.forget(sandbox.uid)
+
+    def forget(self, uid: str) -> None:
+        self.pods.pop(uid, None)
+        self._sandboxes.pop(uid, None)
 
     def add_container(self, sandbox: api.PodSandbox, container: api.Container) -> None:
         pod = self.add_pod(sandbox)

@@ -1,6 +1,7 @@
 """Installs the Kubernetes programs that the demo and the tests run, from conda-forge into .tools."""
 
 import asyncio
+import os
 
 from rattler import VirtualPackage, install, solve
 
@@ -24,3 +25,4 @@ async def main() -> None:
 
 if __name__ == "__main__":
     asyncio.run(main())
+    os._exit(0)  # rattler's threads outlive the call, and can crash an interpreter that is shutting down

@@ -3,15 +3,16 @@
 import time
 from collections.abc import Callable, Iterator
 from functools import partial
-from statistics import median
+from statistics import mean, median
 
 from corepin.topology import CPUSet
 from dev import machines
 from dev.bench import Row
-from dev.bench._process import mebibytes
+from dev.bench._process import cpu_share, mebibytes
 from dev.control_plane import GROUP, control_plane
 from dev.manifests import container, pod
 from dev.simulation import SimulatedNode
+from dev.standins.load import running_load
 from dev.waiting import until
 
 SIZES = {100: machines.server(2, 4, 2, 3), 1000: machines.server(4, 4, 4, 8)}
@@ -37,6 +38,11 @@ def run() -> Iterator[Row]:
             )
             yield Row(f"{what}: a new pod pinned", f"{pins[count] * 1e3:.0f} ms", "at most 25 ms" * small)
             yield Row(f"{what}: and published", f"{published * 1e3:.0f} ms", "at most 250 ms" * small)
+            for burst, target in ((True, "under 2%"), (False, "under 0.5%")):
+                share = f"{_share_of_a_cpu(node, burst):.2%}"
+                yield Row(
+                    f"{what}: share of one CPU, burst {'on' if burst else 'off'}", share, target * small
+                )
             slowest = max(_seconds(partial(node.wait_for_audit, "crowd-5")) for _ in range(3))
             yield Row(f"{what}: drift repaired, at worst", f"{slowest:.1f} s", "at most 3 s")
             yield Row(f"{what}: an offline CPU replaced", f"{_hotplug(node):.1f} s", "at most 3 s")
@@ -73,6 +79,18 @@ def _pin(node: SimulatedNode, name: str) -> tuple[float, float]:
     pinned = time.monotonic() - started
     until(lambda: f"{name}/app" in node.held(), poll=0.005)
     return pinned, time.monotonic() - started
+
+
+def _share_of_a_cpu(node: SimulatedNode, burst: bool) -> float:
+    """With a tenth of the containers throttled in turn, so that some quota is always changing."""
+    node.set_policy(burst={"enabled": burst})
+    names, shares = [name for name in node.pods if name.startswith("crowd-")], []
+    with running_load(node, every=0.5) as load:
+        load.usage = dict.fromkeys(names, 0.1)
+        for turn in range(5):
+            load.throttled = set(names[turn::10])
+            shares.append(cpu_share(node.cluster.processes[node.name].pid, seconds=7.5))
+    return mean(shares[1:])  # the first has the change of policy in it
 
 
 def _hotplug(node: SimulatedNode) -> float:

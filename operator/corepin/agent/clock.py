@@ -6,7 +6,6 @@ from corepin.agent.reconciler import Reconciler
 from corepin.qos.classes import Demand
 
 TICK_SECONDS = 1.0
-AUDIT_SECONDS = 2.5  # systemd and runc rewrite cpusets and quotas
 AWAIT_SECONDS = 0.1
 
 
@@ -31,18 +30,6 @@ class Clock:
             agent.load.sample(agent.plan if agent.mode.enforcing else None)
             if any(each.container.devices for each in self._unstarted()):
                 agent.pod_resources.refresh()
-
-    async def audit(self) -> None:
-        agent = self._agent
-        while True:
-            await asyncio.sleep(AUDIT_SECONDS)
-            agent.cgroups.find_pods()
-            if not agent.cgroups.pods:  # they may be elsewhere now
-                agent.cgroups.scan()
-            if agent.cgroups.tops:
-                agent.enforcer.forget(keep=agent.cgroups.pods)
-            agent.inventory.poll()
-            agent.reconcile(agent.cgroups.pods)
 
     def _awaited(self) -> set[str]:
         agent = self._agent

@@ -61,7 +61,7 @@ class Holdings:
         return key in self._made and time.monotonic() - self._made[key].time < SETTLING_SECONDS
 
     def _observe(self, room: Room, demand: Demand) -> Grant | None:
-        cgroup = self._cgroups.containers(demand.key[0]).get(demand.container.id)
+        cgroup = self._cgroups.container(demand.key[0], demand.container.id)
         cpus = cgroup and self._cgroups.cpuset(cgroup)
         if not (cgroup and cpus) or room.shared <= cpus:
             return None

@@ -11,8 +11,8 @@ from corepin.host import usage
 from corepin.host.cgroups import Cgroups
 from corepin.host.quotas import Raise
 from corepin.qos import burst, share_pool, suppression
-from corepin.qos.planner import Placement, Plan
-from corepin.qos.room import Room
+from corepin.qos.classes import Demand
+from corepin.qos.planner import Plan
 
 SAMPLES = 3  # that the share pool's load is averaged over, and for which news must hold to be published
 SECONDS_BETWEEN_NEWS = 10
@@ -37,7 +37,9 @@ class Load:
         self._ticks: dict[int, usage.Ticks] = {}
         self._counters: dict[str, usage.Counters | None] = {}  # by cgroup
         self._earlier, self._time, self._seconds = self._counters, 0.0, 0.0
-        self._room: Room | None = None
+        self._plan: Plan | None = None
+        self._lsr: list[Demand] = []
+        self._bursting: list[tuple[Demand, burst.Allowance]] = []
 
     def sample(self, plan: Plan | None) -> None:
         """With no plan, nothing is enforced and nothing may stay raised."""
@@ -47,15 +49,18 @@ class Load:
             return self.loads.clear()
         room, spec, now = plan.room, plan.room.policy.spec, time.monotonic()
         self._earlier, self._counters, self._seconds, self._time = self._counters, {}, now - self._time, now
+        before = (self._plan or plan).room
+        if plan is not self._plan:
+            self._plan, self._bursting = plan, list(burst.allowances(plan))
+            self._lsr = [each.demand for _, each in plan if each.qos == "LSR"]
         used = self._usage(plan)
-        before, self._room = self._room or room, room
         if used:  # what ran on a CPU before it joined a pool says nothing about that pool
             shared, best_effort = room.shared & before.shared, room.best_effort & before.best_effort
             self.loads.append(share_pool.load(replace(room, shared=shared, best_effort=best_effort), used))
         else:
             self.loads.clear()
         state = share_pool.state(self.loads, spec.burst.share_pool_threshold_percent)
-        self._burst(plan, state)
+        self._burst(state)
         size = suppression.next_size(
             room, self.best_effort_size, suppression.others_usage(room, used) if used else None
         )
@@ -65,7 +70,7 @@ class Load:
     def _usage(self, plan: Plan) -> share_pool.Usage | None:
         before, self._ticks = self._ticks, usage.read_cpus(self._root)
         by_cpu = usage.busy_shares(before, self._ticks)
-        lsr = [self._since(self._cgroup(each)) for _, each in plan if each.qos == "LSR"]
+        lsr = [self._since(self._cgroup(each)) for each in self._lsr]
         classes = self._cgroups.classes
         best_effort = [self._since(cgroup) for cgroup in classes if classes[cgroup] == "besteffort"]
         if not all(best_effort) or any(cpu not in by_cpu for cpu in plan.room.topology.cpus):
@@ -73,28 +78,24 @@ class Load:
         cpus = (sum(each.seconds for each in spent if each) / self._seconds for spent in (lsr, best_effort))
         return share_pool.Usage(by_cpu, *cpus)
 
-    def _burst(self, plan: Plan, state: SharePoolState) -> None:
+    def _burst(self, state: SharePoolState) -> None:
         before, self._boosts, self.raises = self._boosts, {}, {}
-        for workload, placement in plan:
-            container = placement.demand.container
-            # Only the API server knows the pod's own limit, which has to rise with its containers'.
-            if placement.qos not in ("LS", "SYSTEM") or not (container.limit and workload.pod.object_uid):
+        for demand, allowed in self._bursting:
+            if not (cgroup := self._cgroup(demand)):
                 continue
-            allowed = burst.allowance(plan.room.policy.spec.burst, placement.demand.options)
-            if not (allowed.kernel or allowed.ceiling > 1) or not (cgroup := self._cgroup(placement)):
-                continue
+            container = demand.container
             spent = self._since(self._cgroups.innermost(cgroup)) if allowed.ceiling > 1 else None
             sample = self._sample(spent, container.limit) if spent else None
             key = (container.id, container.limit, container.next_limit)  # a resize starts afresh
-            boost = self._boosts[key] = burst.step(before.get(key, burst.Boost()), allowed, state, sample)
+            boost = self._boosts[key] = burst.step(before.get(key) or burst.Boost(), allowed, state, sample)
             raised = Raise(container.limit, boost.factor, allowed.kernel)
-            self.raises.setdefault(workload.pod.uid, {})[container.name] = raised
+            self.raises.setdefault(demand.key[0], {})[container.name] = raised
 
     def _sample(self, spent: usage.Counters, limit: int) -> burst.Sample:
         return burst.Sample(self._seconds, spent.seconds / self._seconds / limit * 1000, spent.throttled > 0)
 
-    def _cgroup(self, placement: Placement) -> str | None:
-        return self._cgroups.containers(placement.demand.key[0]).get(placement.demand.container.id)
+    def _cgroup(self, demand: Demand) -> str | None:
+        return self._cgroups.container(demand.key[0], demand.container.id)
 
     def _since(self, cgroup: str | None) -> usage.Counters | None:
         if not cgroup:

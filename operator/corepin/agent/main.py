@@ -3,12 +3,15 @@
 import asyncio
 import gc
 import logging
+import resource
 import signal
 from collections.abc import Callable
+from contextlib import suppress
 
 from pythonjsonlogger.json import JsonFormatter
 
-from corepin.agent.clock import TICK_SECONDS, Clock
+from corepin.agent.audit import Audit
+from corepin.agent.clock import Clock
 from corepin.agent.hooks import Hooks
 from corepin.agent.monitoring import monitoring
 from corepin.agent.options import Options
@@ -27,6 +30,9 @@ def main(options: Options) -> None:
     logging.basicConfig(handlers=[handler])
     logging.getLogger("corepin").setLevel(logging.INFO)
     logging.getLogger("kopf").setLevel(logging.CRITICAL)  # each failure of its watches is logged once, by us
+    _, most_files = resource.getrlimit(resource.RLIMIT_NOFILE)
+    with suppress(ValueError):  # then fewer cgroup files are kept open
+        resource.setrlimit(resource.RLIMIT_NOFILE, (most_files, most_files))
     gc.freeze()  # or each full collection walks every imported module, while a container waits
     asyncio.run(_run(options))
 
@@ -43,7 +49,7 @@ async def _run(options: Options) -> None:
         ):
             jobs = (
                 clock.tick(),
-                clock.audit(),
+                Audit(agent).run(),
                 _watch(client, agent, reporter, stopping.set),
                 agent.link.run(hooks),
                 agent.records.courier.run(),
@@ -70,5 +76,6 @@ async def _watch(client: Client, agent: Reconciler, reporter: Reporter, stop: Ca
         async with asyncio.TaskGroup() as group:
             task = group.create_task(watch(client, reporter.mirrors + [optional] * watched, stop))
             while enabled() == watched:
-                await asyncio.sleep(TICK_SECONDS / 4)
+                await reporter.news.wait()
+                reporter.news.clear()
             task.cancel()

@@ -10,6 +10,7 @@ from itertools import chain
 from pathlib import Path
 
 from corepin.host import files
+from corepin.host.open_files import OpenFiles
 from corepin.topology import CPUSet
 
 _TOP = re.compile(r"(.+-)?kubepods(\.slice)?")
@@ -40,6 +41,7 @@ class Cgroups:
 
     def __init__(self, host_root: Path) -> None:
         self.root = str(host_root / "sys/fs/cgroup")
+        self.files = OpenFiles()
         self._children: dict[str, tuple[int, dict[str, str]]] = {}
         self._names: dict[str, str | None] = {}
         self.scan()
@@ -80,9 +82,12 @@ class Cgroups:
     def file(self, cgroup: str, name: str) -> str:
         return f"{self._mounts.get(name.partition('.')[0], self.root)}/{cgroup}/{name}"
 
+    def read(self, cgroup: str, name: str) -> bytes | None:
+        return self.files.read(self.file(cgroup, name))
+
     def cpuset(self, cgroup: str, name: str = "cpuset.cpus") -> CPUSet | None:
         """None where the cgroup is gone. On v2, an empty one means its parent's."""
-        text = files.read(self.file(cgroup, name))
+        text = self.read(cgroup, name)
         return None if text is None else _parse(text)
 
     def containers(self, uid: str, fresh: bool = False) -> dict[str, str]:
@@ -96,6 +101,11 @@ class Cgroups:
             children = {container_id(name): f"{pod}/{name}" for name in self._list(pod)}
             self._children[uid] = links, children
         return children
+
+    def container(self, uid: str, container_id: str) -> str | None:
+        """A container never moves, so its pod is looked at only to find it. It may have gone since."""
+        _, known = self._children.get(uid, (0, {}))
+        return known.get(container_id) or self.containers(uid).get(container_id)
 
     def innermost(self, container: str) -> str:
         """Under systemd, crun keeps a container's processes and limits in a cgroup within its own."""

@@ -10,7 +10,6 @@ from dataclasses import dataclass
 from functools import lru_cache
 
 from corepin.api.base import NO_CPUS
-from corepin.host import files
 from corepin.host.cgroups import Cgroups
 from corepin.host.state import State
 from corepin.qos.planner import Placement
@@ -147,7 +146,7 @@ class Cpusets:
 
     def _set(self, change: _Change, cpus: CPUSet) -> None:
         try:
-            if cpus and cpus != change.written and files.write(change.file, _cpulist(cpus)):
+            if cpus and cpus != change.written and self._cgroups.files.write(change.file, _cpulist(cpus)):
                 change.written = cpus
         except OSError as error:
             if error.errno != errno.EPERM:  # which is how nsdelegate keeps the agent from its own container

@@ -4,6 +4,7 @@ import errno
 import os
 
 VANISHED = (errno.ENOENT, errno.ENODEV)  # a cgroup may be removed at any moment
+LARGEST = 65536  # bytes
 
 
 def read(path: str) -> bytes | None:
@@ -11,7 +12,7 @@ def read(path: str) -> bytes | None:
     try:
         file = os.open(path, os.O_RDONLY)
         try:
-            return os.read(file, 65536)
+            return os.read(file, LARGEST)
         finally:
             os.close(file)
     except OSError:

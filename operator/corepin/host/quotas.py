@@ -9,7 +9,6 @@ from collections.abc import Collection, Mapping
 from typing import NamedTuple
 
 from corepin.api.pod import Pod
-from corepin.host import files
 from corepin.host.cgroups import Cgroups
 from corepin.host.state import State
 
@@ -93,8 +92,8 @@ class Quotas:
     def read(self, cgroup: str) -> Bandwidth | None:
         names = ["cpu.max"] if self._cgroups.version == 2 else ["cpu.cfs_quota_us", "cpu.cfs_period_us"]
         try:
-            quota, period = b" ".join(self._read(cgroup, name) or b"" for name in names).split()
-            burst = self._read(cgroup, self._burst_file)
+            quota, period = b" ".join(self._cgroups.read(cgroup, name) or b"" for name in names).split()
+            burst = self._cgroups.read(cgroup, self._burst_file)
             limit = math.inf if quota in (b"max", b"-1") else int(quota)
             return Bandwidth(limit, int(period), None if burst is None else int(burst or 0))
         except ValueError:
@@ -123,10 +122,7 @@ class Quotas:
                 0 if (wanted.burst or 0) < (now.burst or 0) else 1, (self._burst_file, str(wanted.burst))
             )
         for name, value in writes:
-            files.write(self._cgroups.file(cgroup, name), value)
-
-    def _read(self, cgroup: str, name: str) -> bytes | None:
-        return files.read(self._cgroups.file(cgroup, name))
+            self._cgroups.files.write(self._cgroups.file(cgroup, name), value)
 
     @property
     def _burst_file(self) -> str:

@@ -4,7 +4,6 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import NamedTuple
 
-from corepin.host import files
 from corepin.host.cgroups import Cgroups
 
 
@@ -43,13 +42,13 @@ def busy_shares(before: Mapping[int, Ticks], after: Mapping[int, Ticks]) -> dict
 
 
 def read_cgroup(cgroups: Cgroups, cgroup: str) -> Counters | None:
-    words = (files.read(cgroups.file(cgroup, "cpu.stat")) or b"").split()
+    words = (cgroups.read(cgroup, "cpu.stat") or b"").split()
     stat = dict(zip(words[::2], words[1::2], strict=False))
     try:
         if cgroups.version == 2:
             seconds = int(stat[b"usage_usec"]) / 1e6
         else:
-            seconds = int(files.read(cgroups.file(cgroup, "cpuacct.usage")) or b"") / 1e9
+            seconds = int(cgroups.read(cgroup, "cpuacct.usage") or b"") / 1e9
         return Counters(seconds, int(stat.get(b"nr_throttled", 0)))
     except (KeyError, ValueError):
         return None

@@ -1,10 +1,13 @@
 """CPU burst: how far above its limit a container may run, as a function of its last sample."""
 
+from collections.abc import Iterator
 from typing import NamedTuple
 
 from corepin.api.annotations import Options
 from corepin.api.node_topology import SharePoolState
 from corepin.api.policy import Burst
+from corepin.qos.classes import Demand
+from corepin.qos.planner import Plan
 
 STEP_UP, STEP_DOWN = 1.2, 0.8
 CALM_SAMPLES = 3  # unthrottled and below the limit, before a raised quota starts to come down
@@ -38,6 +41,16 @@ def allowance(policy: Burst, own: Options) -> Allowance:
     ceiling = max(100, _lowest(policy.quota_percent, own.quota_percent)) if mode in ("quota", "auto") else 100
     periods = [period for period in (policy.period_seconds, own.burst_period_seconds) if period is not None]
     return Allowance(kernel / 100, ceiling / 100, min(periods, default=None))
+
+
+def allowances(plan: Plan) -> Iterator[tuple[Demand, Allowance]]:
+    """Of the containers that may burst at all."""
+    for workload, (demand, qos, *_) in plan:
+        # Only the API server knows the pod's own limit, which has to rise with its containers'.
+        if qos in ("LS", "SYSTEM") and demand.container.limit and workload.pod.object_uid:
+            allowed = allowance(plan.room.policy.spec.burst, demand.options)
+            if allowed.kernel or allowed.ceiling > 1:
+                yield demand, allowed
 
 
 def step(boost: Boost, allowed: Allowance, pool: SharePoolState, sample: Sample | None) -> Boost:

@@ -48,6 +48,15 @@ def test_a_cpuset_that_something_else_rewrote_is_repaired(node):
     node.until(lambda: node.cpus("db") == SPARE)
 
 
+def test_no_file_of_a_deleted_pod_stays_open(node):
+    node.set_policy(burst={"enabled": True})
+    node.start(pod("web", burstable(limit="500m")))
+    uid, descriptors = node.pod("web")["metadata"]["uid"], f"/proc/{node.cluster.processes[node.name].pid}/fd"
+    node.until(lambda: uid in run("find", descriptors, "-ignore_readdir_race", "-printf", "%l"))
+    node.delete("web")
+    node.until(lambda: uid not in run("find", descriptors, "-ignore_readdir_race", "-printf", "%l"))
+
+
 def test_enforcement_none_gives_back_cpus_and_quotas_for_good(node):
     node.start(pod("db", EVERY_SPARE_CPU), pod("web", burstable(limit="500m")))
     node.until(lambda: node.bandwidth("db", of_pod=True) == Bandwidth(None))

@@ -1,0 +1,70 @@
+"""Cgroup files that are read again and again stay open: finding one costs far more than reading it."""
+
+import os
+import resource
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+
+from corepin.host import files
+
+MOST_OPEN = 2048  # each holds a page of the kernel's memory; any more are opened for each read
+
+Readings = dict[str, bytes | None]
+
+
+class OpenFiles:
+    def __init__(self) -> None:
+        allowed, _ = resource.getrlimit(resource.RLIMIT_NOFILE)
+        self._most = min(MOST_OPEN, allowed // 2)  # sockets need descriptors too
+        self._open: dict[str, int] = {}
+        self._unread: set[str] = set()
+        self._noted: Readings | None = None
+        self.writes = 0
+
+    def read(self, path: str) -> bytes | None:
+        """What is at the path now, or None where it can't be read."""
+        self._unread.discard(path)
+        content = self._read_again(path) if path in self._open else None
+        if content is None:
+            content = self._read_anew(path)
+        if self._noted is not None:
+            self._noted.setdefault(path, content)
+        return content
+
+    def write(self, path: str, value: str) -> bool:
+        self.writes += (written := files.write(path, value))
+        return written
+
+    @contextmanager
+    def noting(self) -> Iterator[Readings]:
+        """Collects what is read meanwhile."""
+        self._noted = {}
+        try:
+            yield self._noted
+        finally:
+            self._noted = None
+
+    def close_unread(self) -> None:
+        """Those that nobody has read since the last call."""
+        for path in self._unread:
+            os.close(self._open.pop(path))
+        self._unread = set(self._open)
+
+    def _read_again(self, path: str) -> bytes | None:
+        """A removed cgroup's file refuses to be read. A plain file that was replaced has no link left."""
+        file = self._open[path]
+        try:
+            if os.fstat(file).st_nlink:
+                return os.pread(file, files.LARGEST, 0)
+        except OSError:
+            pass
+        os.close(self._open.pop(path))
+        return None
+
+    def _read_anew(self, path: str) -> bytes | None:
+        if len(self._open) >= self._most:
+            return files.read(path)
+        with suppress(OSError):
+            self._open[path] = os.open(path, os.O_RDONLY)
+            return self._read_again(path)
+        return None

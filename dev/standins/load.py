@@ -1,5 +1,6 @@
 """Keeps a simulated node's CPU counters running as if its pods were busy."""
 
+import os
 import time
 from collections import defaultdict
 from collections.abc import Iterator
@@ -42,9 +43,9 @@ class Load:
                     self._write(node.file(key, "cpuacct.usage"), f"{spent * 1e9:.0f}\n")
 
     def _write(self, path: Path, text: str) -> None:
-        staged = self.node.root / "counters"
-        staged.write_text(text)
-        staged.replace(path)
+        """In place and never empty, like the kernel's. Counters only grow, so nothing old is left over."""
+        with open(os.open(path, os.O_WRONLY | os.O_CREAT), "w") as file:
+            file.write(text)
 
 
 @contextmanager

@@ -1,20 +1,29 @@
 """Compares every pod's cgroups with the plan, because systemd and runc rewrite cpusets and quotas."""
 
 import asyncio
+from typing import NamedTuple
 
 from corepin.agent.reconciler import Reconciler
+from corepin.host.cgroups import pod_of
 from corepin.host.open_files import Readings
 
 AUDIT_SECONDS = 2.5
 
 
+class _Verdict(NamedTuple):
+    """That a pod is right, for as long as neither of these changes."""
+
+    facts: object
+    readings: Readings
+
+
 class Audit:
-    """The same files under the same plan give the same verdict, so most audits only read them."""
+    """Most pods are as they were, and need only have their files read."""
 
     def __init__(self, agent: Reconciler) -> None:
         self._agent = agent
-        self._basis: object = None  # of the last verdict
-        self._readings: Readings = {}
+        self._verdicts: dict[str, _Verdict] = {}  # by pod
+        self._node_facts: object = None
 
     async def run(self) -> None:
         while True:
@@ -22,24 +31,43 @@ class Audit:
             self.once()
 
     def once(self) -> None:
-        agent, cgroups, files = self._agent, self._agent.cgroups, self._agent.cgroups.files
+        agent, cgroups = self._agent, self._agent.cgroups
         cgroups.find_pods()
         if not cgroups.pods:  # they may be elsewhere now
             cgroups.scan()
         if cgroups.tops:
             agent.enforcer.forget(keep=cgroups.pods)
-        files.close_unread()
-        if not agent.mode.enforcing:
-            return
-        # Taken first, so that a verdict which led to a write is never reused.
-        found = (files.writes, {uid: cgroups.containers(uid) for uid in cgroups.pods})
-        same = (found, self._wanted()) == self._basis and not agent.enforcer.failures
-        if not (same and all(files.read(path) == content for path, content in self._readings.items())):
-            agent.inventory.poll()
-            with files.noting() as self._readings:
-                agent.reconcile(cgroups.pods)
-            self._basis = None if agent.fault else (found, self._wanted())
+        cgroups.files.close_unread()
+        if (node_facts := (agent.plan.room, agent.mode, agent.link.connected)) != self._node_facts:
+            self._node_facts, self._verdicts = node_facts, {}
+        if agent.mode.enforcing:
+            facts = {uid: self._facts(uid) for uid in cgroups.pods}
+            self._verdicts = {uid: self._verdicts[uid] for uid in facts if self._stands(uid, facts[uid])}
+            self._judge({uid: facts[uid] for uid in facts.keys() - self._verdicts.keys()})
 
-    def _wanted(self) -> object:
+    def _facts(self, uid: str) -> object:
         agent = self._agent
-        return agent.plan, agent.load.raises, agent.mode, agent.link.connected, set(agent.state.marks)
+        wanted = (
+            agent.inventory.workloads.get(uid),
+            agent.plan.placements.get(uid),
+            agent.load.raises.get(uid),
+        )
+        return wanted, agent.cgroups.containers(uid)
+
+    def _stands(self, uid: str, facts: object) -> bool:
+        verdict = self._verdicts.get(uid)
+        return bool(verdict and verdict.facts == facts and self._agent.cgroups.files.hold(verdict.readings))
+
+    def _judge(self, facts: dict[str, object]) -> None:
+        if not facts:
+            return
+        agent, plan = self._agent, self._agent.plan
+        agent.inventory.poll()
+        with agent.cgroups.files.noting() as notes:
+            agent.reconcile(facts)
+        if agent.plan is plan and not agent.fault:
+            verdicts = {uid: _Verdict(facts[uid], {}) for uid in facts.keys() - map(pod_of, notes.written)}
+            for path, content in notes.read.items():
+                if verdict := verdicts.get(pod_of(path)):
+                    verdict.readings[path] = content
+            self._verdicts |= verdicts

@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import os
 from collections.abc import Callable
 from pathlib import Path
 
@@ -11,9 +12,8 @@ from corepin.host.nri.wire import ProtocolError
 
 log = logging.getLogger(__name__)
 FIRST_ATTEMPT_SECONDS = 10  # after which the agent goes on without waiting for it
-WHILE_ABSENT = Backoff(
-    first=0.1, longest=0.7
-)  # containers start unpinned meanwhile, and asking costs nothing
+ABSENT = f"NRI is off: nothing listens at /{SOCKET}"
+WHILE_ABSENT = Backoff(first=0.1, longest=0.7)  # containers start unpinned meanwhile
 WHILE_BROKEN = Backoff(first=0.1, longest=15)
 
 
@@ -57,10 +57,12 @@ class Link:
             try:
                 session.result()
             except (FileNotFoundError, ConnectionRefusedError):
-                self._fail(f"NRI is off: nothing listens at /{SOCKET}", broken=False)
+                self._fail(ABSENT, broken=False)
             except (OSError, ProtocolError) as error:
                 self._fail(f"NRI failed: {error}", broken=not self.connected)
             await asyncio.sleep(next(self._delays[self.broken]))
+            while self.trouble == ABSENT and not os.path.exists(self.socket):  # cheaper than an attempt
+                await asyncio.sleep(next(self._delays[False]))
 
     def _fail(self, trouble: str, broken: bool) -> None:
         if trouble != self.trouble:

@@ -23,6 +23,11 @@ def pod_uid(name: str) -> str | None:
     return match[1].replace("_", "-") if (match := _POD.fullmatch(name)) else None
 
 
+def pod_of(file: str) -> str:
+    """The UID of the pod that a cgroup's file is in, if any."""
+    return next(filter(None, map(pod_uid, reversed(file.split("/")))), "")
+
+
 def container_id(name: str) -> str:
     """Other cgroups in a pod, such as CRI-O's conmon, go by their whole name."""
     return match[1] if (match := _CONTAINER.fullmatch(name)) else name

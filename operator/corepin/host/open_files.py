@@ -4,6 +4,7 @@ import os
 import resource
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from typing import NamedTuple
 
 from corepin.host import files
 
@@ -12,14 +13,18 @@ MOST_OPEN = 2048  # each holds a page of the kernel's memory; any more are opene
 Readings = dict[str, bytes | None]
 
 
+class Notes(NamedTuple):
+    read: Readings
+    written: set[str]  # or tried
+
+
 class OpenFiles:
     def __init__(self) -> None:
         allowed, _ = resource.getrlimit(resource.RLIMIT_NOFILE)
         self._most = min(MOST_OPEN, allowed // 2)  # sockets need descriptors too
         self._open: dict[str, int] = {}
         self._unread: set[str] = set()
-        self._noted: Readings | None = None
-        self.writes = 0
+        self._notes: Notes | None = None
 
     def read(self, path: str) -> bytes | None:
         """What is at the path now, or None where it can't be read."""
@@ -27,22 +32,26 @@ class OpenFiles:
         content = self._read_again(path) if path in self._open else None
         if content is None:
             content = self._read_anew(path)
-        if self._noted is not None:
-            self._noted.setdefault(path, content)
+        if self._notes:
+            self._notes.read.setdefault(path, content)
         return content
 
     def write(self, path: str, value: str) -> bool:
-        self.writes += (written := files.write(path, value))
-        return written
+        if self._notes:
+            self._notes.written.add(path)
+        return files.write(path, value)
+
+    def hold(self, readings: Readings) -> bool:
+        """Whether they all read the same now."""
+        return [*map(self.read, readings)] == [*readings.values()]
 
     @contextmanager
-    def noting(self) -> Iterator[Readings]:
-        """Collects what is read meanwhile."""
-        self._noted = {}
+    def noting(self) -> Iterator[Notes]:
+        self._notes = Notes({}, set())
         try:
-            yield self._noted
+            yield self._notes
         finally:
-            self._noted = None
+            self._notes = None
 
     def close_unread(self) -> None:
         """Those that nobody has read since the last call."""

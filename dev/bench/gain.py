@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from statistics import median
 
 from dev.bench import Row
 from dev.control_plane import Object, control_plane
@@ -19,6 +20,7 @@ SERVICE = Path(__file__).with_name("_service.py").read_text()
 # The kernel favours the service by its weight against theirs. With the first request, in millicores,
 # all fit on the node. With the second each weighs as much as the service, as plain processes would.
 NEIGHBOURS = (150, 1000)
+ROUNDS = 5
 
 
 def run() -> Iterator[Row]:
@@ -29,8 +31,8 @@ def run() -> Iterator[Row]:
         node.runtime.load(images.python())
         node.start_agent()
         with _daemons_on_reserved_cpus(node):
-            for request in NEIGHBOURS:
-                yield from _pinning(node, request)
+            for work in (0.2, 1):
+                yield from _pinning(node, work)
         yield from _burst(node)
 
 
@@ -46,21 +48,30 @@ def _daemons_on_reserved_cpus(node: NativeNode) -> Iterator[None]:
         os.sched_setaffinity(0, ONLINE)
 
 
-def _pinning(node: NativeNode, request: int) -> Iterator[Row]:
-    neighbours = [pod(f"busy-{n}", burstable(f"{request}m"), then=BUSY) for n in range(3 * len(ONLINE))]
-    node.start(*neighbours)
-    node.cgroups.limit("kubepods/burstable", shares=len(neighbours) * request * 1024 // 1000)  # as a kubelet
-    for work in (0.2, 1):
-        node.start(_service(guaranteed(1), interval=0.002, work=work / 1000, requests=2000))
+def _pinning(node: NativeNode, work: float) -> Iterator[Row]:
+    """The service's p99 on a node of its own is the best that pinning could give it."""
+    node.start(_service(guaranteed(1), interval=0.002, work=work / 1000, requests=2000))
+    _enforce(node)
+    what = f"p99 of {work} ms of work after each 2 ms"
+    yield Row(f"{what}, alone", f"{_p99(node):.2f} ms")
+    for request in NEIGHBOURS:
+        busy = {f"busy-{n}": burstable(f"{request}m") for n in range(3 * len(ONLINE))}
+        node.start(*(pod(name, needs, then=BUSY) for name, needs in busy.items()))
+        node.cgroups.limit("kubepods/burstable", shares=len(busy) * request * 1024 // 1000)  # as a kubelet
         _enforce(node, enforcement="none")
-        before, _ = _round(node)
+        before = _p99(node)
         _enforce(node)
-        after, _ = _round(node)
-        node.delete("service")
-        what = f"p99 of {work} ms of work after each 2 ms, beside {len(neighbours)} busy pods of {request}m"
-        gain = f"{before * 1000:.2f} ms, pinned {after * 1000:.2f} ms: {before / after:.1f} times"
-        yield Row(what, gain, "at least 5 times")
-    node.delete(*node.pod_names())
+        after = _p99(node)
+        node.delete(*busy)
+        gain = f"{before:.2f} ms, pinned {after:.2f} ms: {before / after:.1f} times"
+        yield Row(f"{what}, beside {len(busy)} busy pods of {request}m", gain, "at least 5 times")
+    node.delete("service")
+
+
+def _p99(node: NativeNode) -> float:
+    """In milliseconds. A stall of the whole machine spoils a round, so this is the median of several."""
+    _finish_round(node)
+    return median(_finish_round(node) for _ in range(ROUNDS)) * 1000
 
 
 def _burst(node: NativeNode) -> Iterator[Row]:
@@ -89,17 +100,18 @@ def _enforce(node: NativeNode, **policy: object) -> None:
 def _round(node: NativeNode) -> tuple[float, float]:
     """The p99 of the service's next whole round, and the share of its periods that were throttled."""
 
-    def finish_round() -> float:
-        done = len(node.log("service").split())
-        # Seldom, as looking takes CPU time from the service.
-        return float(until(lambda: node.log("service").split()[done], "a round", timeout=300, poll=1))
-
     def counters() -> Counter[str]:
         lines = (node.cgroup("cpu", "service") / "cpu.stat").read_text().splitlines()
         return Counter({name: int(count) for name, count in map(str.split, lines)})
 
-    finish_round()
+    _finish_round(node)
     start = counters()
-    p99 = finish_round()
+    p99 = _finish_round(node)
     spent = counters() - start
     return p99, spent["nr_throttled"] / max(spent["nr_periods"], 1)
+
+
+def _finish_round(node: NativeNode) -> float:
+    done = len(node.log("service").split())
+    # Seldom, as looking takes CPU time from the service.
+    return float(until(lambda: node.log("service").split()[done], "a round", timeout=300, poll=1))

@@ -1,7 +1,8 @@
-"""Burst on a real cgroup v2, which refuses a burst above the quota."""
+"""Burst and suppression on a real cgroup v2, which refuses a burst above the quota."""
 
 from dev.node.node import Bandwidth
 from dev.node.pods import BUSY, burstable, pod
+from dev.node.qemu import ONLINE, ZONES
 
 # Sixteen emulated CPUs share one real one, so their load says little.
 BURST = {"enabled": True, "quotaPercent": 200, "sharePoolThresholdPercent": 100}
@@ -21,3 +22,13 @@ def test_a_throttled_container_bursts_through_a_resize_until_burst_is_switched_o
     node.set_policy()
     node.until(lambda: node.bandwidth("busy") == node.bandwidth("busy", of_pod=True) == Bandwidth(30_000))
     node.until(lambda: node.bandwidth("web") == Bandwidth(50_000))
+
+
+def test_best_effort_is_narrowed_to_the_last_cpus_until_suppression_is_switched_off(node):
+    pool = ONLINE - node.cpus("db")
+    node.set_policy(suppression={"enabled": True, "thresholdPercent": 25})
+    node.until(lambda: node.cpus("batch") <= ZONES[-1])
+    assert node.cpus("web") == pool
+
+    node.set_policy()
+    node.until(lambda: node.cpus("batch") == pool)

@@ -54,6 +54,15 @@ def test_a_restarted_agent_knows_the_limit_under_a_raised_quota(node):
     node.until(lambda: node.bandwidth("web") == node.bandwidth("web", of_pod=True) == Bandwidth(10_000))
 
 
+def test_undoing_for_an_uninstall_takes_back_a_raised_quota_and_its_burst(node):
+    node.set_policy(burst=BURST)
+    node.start(pod("web", burstable(limit="100m"), then=BUSY))
+    node.until(lambda: node.bandwidth("web") == Bandwidth(20_000, 10_000))
+    node.set_policy(burst=BURST, enforcement="none")
+    node.wait_until_enforcing("Disabled", "False")
+    assert node.bandwidth("web") == node.bandwidth("web", of_pod=True) == Bandwidth(10_000)
+
+
 def test_a_bursting_container_can_be_resized_below_its_burst(node):
     node.set_policy(burst=BURST)
     node.start(pod("web", burstable(limit="200m"), then=BUSY))

@@ -14,7 +14,7 @@ from corepin.qos import burst, share_pool, suppression
 from corepin.qos.classes import Demand
 from corepin.qos.planner import Plan
 
-SAMPLES = 3  # that the share pool's load is averaged over, and for which news must hold to be published
+SAMPLES = 3  # that the share pool's load is averaged over, and that must belie news before it is replaced
 SECONDS_BETWEEN_NEWS = 10
 WAVERING = 0.2  # of the best-effort pool; a larger change is news even if it doesn't hold
 
@@ -106,12 +106,12 @@ class Load:
     def _publish(self, latest: News) -> None:
         """Load changes all the time, and each change that is published is a write to the API server."""
         self._recent.append(latest)
-        state, size = (len(set(values)) == 1 for values in zip(*self._recent, strict=True))
+        states, sizes = map(set, zip(*self._recent, strict=True))
         new, old = latest.best_effort_size or 0, self.news.best_effort_size or 0
-        size = size or abs(new - old) > max(old * WAVERING, 1)
+        resized = self.news.best_effort_size not in sizes or abs(new - old) > max(old * WAVERING, 1)
         steady = News(
-            latest.share_pool if state else self.news.share_pool,
-            latest.best_effort_size if size else self.news.best_effort_size,
+            self.news.share_pool if self.news.share_pool in states else latest.share_pool,
+            latest.best_effort_size if resized else self.news.best_effort_size,
         )
         if steady != self.news and self._time >= self._news_time + SECONDS_BETWEEN_NEWS:
             self.news, self._news_time = steady, self._time

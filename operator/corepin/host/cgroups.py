@@ -80,7 +80,7 @@ class Cgroups:
     @property
     def trouble(self) -> str:
         """Why no cpuset can be written, if none can."""
-        if all(self.cpuset(each) is None for each in chain(self.tops, self.pods.values())):
+        if all(self._peek(each) is None for each in chain(self.tops, self.pods.values())):
             return f"there is no kubepods cgroup with the cpuset controller under {self.root}"
         return "" if os.access(self._folder(self.tops[0]), os.W_OK) else f"{self.root} is read-only"
 
@@ -131,7 +131,11 @@ class Cgroups:
         """On v2 a cgroup gets what it and its parent both list or, if that is nothing, the parent's."""
         if cgroup and self.version == 2:
             cpus = self._reach(cgroup.rpartition("/")[0], cpus)
-        return cpus & (self.cpuset(cgroup) or cpus) or cpus
+        return cpus & _parse(self._peek(cgroup) or b"") or cpus
+
+    def _peek(self, cgroup: str) -> bytes | None:
+        """Its cpuset, without keeping the file open: an agent that stands down leaves the mount free."""
+        return files.read(self.file(cgroup, "cpuset.cpus"))
 
     def _folder(self, cgroup: str) -> str:
         return f"{self._mounts.get('cpuset', self.root)}/{cgroup}"

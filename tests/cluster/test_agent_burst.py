@@ -1,6 +1,7 @@
 """Burst and suppression, by the real agent on counters that run as if pods were busy."""
 
 import json
+import signal
 
 import pytest
 
@@ -89,3 +90,25 @@ def test_best_effort_retreats_to_the_efficiency_cores_and_comes_back(make_node):
         until(lambda: len(node.cpus("batch")) > 5)
         node.set_policy()
         until(lambda: node.cpus("batch") == node.online)
+
+
+@pytest.mark.parametrize("version", [1, 2])
+def test_an_agent_that_stops_leaves_no_burst_and_the_next_widens_nothing_without_a_sample(make_node, version):
+    node = make_node(cgroup_version=version)
+    node.set_policy(burst=BURST, suppression={"enabled": True, "thresholdPercent": 25})
+    for each in (pod("batch"), pod("web", "1", qos="LS"), pod("db", "2")):
+        node.run(each)
+    node.start()
+    with running_load(node) as load:
+        load.usage, load.throttled = {"web": 1.5}, {"web"}
+        until(lambda: node.quota("web") == 140_000 and len(node.cpus("batch")) == 3)
+        node.kill(signal.SIGTERM)
+    assert [node.quota("web"), node.quota("web", None), burst(node, "web")] == [100_000, 100_000, 0]
+    assert node.quota("db") is None
+
+    narrow = node.cpus("batch")
+    node.run(pod("unseen"))
+    node.start()
+    until(lambda: node.cpus("unseen") == node.cpus("batch") == narrow)
+    node.wait_for_audit("web")
+    assert node.cpus("batch") == narrow

@@ -2,7 +2,9 @@
 
 import time
 from collections import deque
+from collections.abc import Iterable
 from dataclasses import replace
+from os.path import dirname
 from pathlib import Path
 from typing import NamedTuple
 
@@ -11,8 +13,9 @@ from corepin.host import usage
 from corepin.host.cgroups import Cgroups
 from corepin.host.quotas import Raise
 from corepin.qos import burst, share_pool, suppression
-from corepin.qos.classes import Demand
+from corepin.qos.classes import Demand, Workload
 from corepin.qos.planner import Plan
+from corepin.topology import CPUSet
 
 SAMPLES = 3  # that the share pool's load is averaged over, and that must belie news before it is replaced
 SECONDS_BETWEEN_NEWS = 10
@@ -40,6 +43,13 @@ class Load:
         self._plan: Plan | None = None
         self._lsr: list[Demand] = []
         self._bursting: list[tuple[Demand, burst.Allowance]] = []
+
+    def adopt(self, workloads: Iterable[Workload]) -> None:
+        """Starts from the best-effort pool that an earlier agent left, as it may grow only by a sample."""
+        pooled = (each for one in workloads for each in one.demands if not each.options.core_type)
+        found = (self._confinement(each) for each in pooled if each.qos == "BE")
+        self.best_effort_size = min((len(cpus) for cpus in found if cpus), default=None)
+        self.news = News(best_effort_size=self.best_effort_size)
 
     def sample(self, plan: Plan | None) -> None:
         """With no plan, nothing is enforced and nothing may stay raised."""
@@ -96,6 +106,10 @@ class Load:
 
     def _cgroup(self, demand: Demand) -> str | None:
         return self._cgroups.container(demand.key[0], demand.container.id)
+
+    def _confinement(self, demand: Demand) -> CPUSet | None:
+        cgroup = self._cgroup(demand)
+        return self._cgroups.cpuset(cgroup) or self._cgroups.cpuset(dirname(cgroup)) if cgroup else None
 
     def _since(self, cgroup: str | None) -> usage.Counters | None:
         if not cgroup:

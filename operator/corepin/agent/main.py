@@ -1,4 +1,4 @@
-"""Wires the agent together, and runs it until it is told to stop. Containers then stay as they are."""
+"""Wires the agent together, and runs it until it is told to stop. Containers then keep their CPUs."""
 
 import asyncio
 import gc
@@ -59,6 +59,7 @@ async def _run(options: Options) -> None:
             )
             tasks = [group.create_task(job) for job in jobs]
             await stopping.wait()
+            agent.leave()
             reporter.report()
             for task in tasks:
                 task.cancel()

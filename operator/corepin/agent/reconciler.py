@@ -93,6 +93,11 @@ class Reconciler:
             self.fault, self.enforcer.placements = f"reconciling failed: {error!r}", {}
         self.reconciled()
 
+    def leave(self) -> None:
+        """No agent may follow, and a quota that nobody watches must not stay raised."""
+        self.load.raises = {}
+        self.reconcile()
+
     def try_plan(self) -> Plan:
         """The plan that would follow from the inventory as it is. Changes no container."""
         self._refresh()
@@ -145,6 +150,8 @@ class Reconciler:
         self.cgroups.scan()
         self.enforcer.cpusets.welcome(room.topology.cpus)
         pinned = self.holdings.adopt(room, self.inventory.workloads.values())
+        if room.policy.spec.suppression.enabled:
+            self.load.adopt(self.inventory.workloads.values())
         if not self.enforcer.has_changed_anything:
             self.enforcer.claim(pinned, kubelet.read_config(self.options.host_root))
 

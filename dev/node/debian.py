@@ -12,6 +12,7 @@ NODE_PACKAGES = [
     "busybox-static",
     "containerd",
     "containernetworking-plugins",
+    "crun",
     "dbus",
     "iproute2",
     "iptables",

@@ -20,6 +20,10 @@ cni.bin_dir = "/usr/lib/cni"
 [plugins."io.containerd.grpc.v1.cri".containerd.runtimes.runc]
 runtime_type = "io.containerd.runc.v2"
 options.SystemdCgroup = {systemd}
+[plugins."io.containerd.grpc.v1.cri".containerd.runtimes.crun]
+runtime_type = "io.containerd.runc.v2"
+options.BinaryName = "crun"
+options.SystemdCgroup = {systemd}
 # runc under the name of a VM runtime, as that name is all that corepin sees of one.
 [plugins."io.containerd.grpc.v1.cri".containerd.runtimes.kata]
 runtime_type = "io.containerd.runc.v2"
@@ -160,6 +164,9 @@ def emulated_node() -> Iterator[EmulatedNode]:
             *("kube-scheduler", "kube-scheduler", f"--kubeconfig={cluster.kubeconfig}"),
             *("--secure-port=0", "--leader-elect=false"),
         )
+        for handler in ("crun", "kata"):
+            runtime = {"metadata": {"name": handler}, "handler": handler}
+            cluster.call("POST", "/apis/node.k8s.io/v1/runtimeclasses", runtime)
         node = EmulatedNode(cluster)
         node.guest.boot()
         kubeconfig = cluster.write_kubeconfig("kubelet", cluster.token, f"https://{SERVICE_ADDRESS}")

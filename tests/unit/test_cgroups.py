@@ -159,6 +159,18 @@ def test_cruns_inner_cgroup_has_the_processes_and_a_quota_of_its_own(tmp_path):
     assert [quotas.read(path).quota for path in paths] == [math.inf] * 3
 
 
+@pytest.mark.parametrize(("before", "after"), [("14", "0-15"), ("", "")])
+def test_a_cpuset_in_cruns_inner_cgroup_follows_the_pool(tmp_path, before, after):
+    inner = "kubepods/poda/crio-b.scope/container"
+    for path in ("kubepods/poda", "kubepods/poda/crio-b.scope", inner):
+        make(tmp_path, 2, path)
+        write(tmp_path / "sys/fs/cgroup" / path / "cpuset.cpus", before if path == inner else "14")
+    pod = Pod("a", "", "", "BestEffort", (Container("app", id="b"),))
+    planned, cgroups = plan(Room.empty(MACHINE, Policy()), [classify(pod)], {}), Cgroups(tmp_path)
+    Cpusets(cgroups, State(tmp_path)).apply(MACHINE, planned.placements, planned.room.shared, True)
+    assert str(cgroups.cpuset(inner)) == after
+
+
 @pytest.mark.parametrize(("pod_limit", "quota"), [(3000, 150_000), (5000, math.inf)])
 def test_a_pod_level_limit_stays_where_it_holds_the_other_containers(tmp_path, pod_limit, quota):
     make(tmp_path, 2, "kubepods/poda", pod_limit * 50)

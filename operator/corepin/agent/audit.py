@@ -8,6 +8,7 @@ from corepin.host.cgroups import pod_of
 from corepin.host.open_files import Readings
 
 AUDIT_SECONDS = 2.5
+FULL_EVERY = 24  # audits; no reading shows a cgroup that has appeared within a container's
 
 
 class _Verdict(NamedTuple):
@@ -27,8 +28,10 @@ class Audit:
 
     async def run(self) -> None:
         while True:
-            await asyncio.sleep(AUDIT_SECONDS)
-            self.once()
+            for _ in range(FULL_EVERY):
+                await asyncio.sleep(AUDIT_SECONDS)
+                self.once()
+            self._verdicts = {}
 
     def once(self) -> None:
         agent, cgroups = self._agent, self._agent.cgroups

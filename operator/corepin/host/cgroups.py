@@ -112,10 +112,13 @@ class Cgroups:
         _, known = self._children.get(uid, (0, {}))
         return known.get(container_id) or self.containers(uid).get(container_id)
 
-    def innermost(self, container: str) -> str:
-        """Under systemd, crun keeps a container's processes and limits in a cgroup within its own."""
+    def within(self, container: str) -> list[str]:
+        """Under systemd, crun keeps a container's processes, and its limits again, in an inner cgroup."""
         inner = f"{container}/container"
-        return inner if self.version == 2 and os.access(self._folder(inner), os.F_OK) else container
+        return [inner] if self.version == 2 and os.access(self._folder(inner), os.F_OK) else []
+
+    def innermost(self, container: str) -> str:
+        return next(iter(self.within(container)), container)
 
     def populated(self, uid: str) -> bool:
         """Whether any process of the pod is still there."""

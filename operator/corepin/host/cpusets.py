@@ -8,6 +8,7 @@ import errno
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
+from typing import NamedTuple
 
 from corepin.api.base import NO_CPUS
 from corepin.host.cgroups import Cgroups
@@ -19,6 +20,14 @@ CHANGED = "cpusets"  # the mark of a node on which any has been set
 BOUND = "mems"  # and of a pod whose memory has been bound
 
 _cpulist = lru_cache(maxsize=2048)(CPUSet.__str__)
+
+
+class _Child(NamedTuple):
+    cgroup: str
+    cpus: CPUSet  # as written
+
+
+_Children = dict[str, _Child]  # by container id
 
 
 @dataclass(slots=True)
@@ -84,34 +93,30 @@ class Cpusets:
         if (above := cgroups.cpuset(pod)) is None:
             return
         children = self._read_children(uid)
-        known = {each.demand.container.id: each for each in placements}
-        # Without the runtime's word, a new cgroup may be any container whose id is still to be reported.
-        awaited = [] if all_known else [each.cpus for each in placements if _is_awaited(each, children)]
-        others = CPUSet.union(awaited) or next((each.cpus for each in placements if each.qos == "BE"), pool)
-        whole = CPUSet.union(each.cpus for each in placements if not _is_over(each))
-        if not (whole and children.keys() <= known.keys()):
-            whole |= others
+        whole, parts = _wanted(placements, children, pool, all_known)
         inherited = above or topology.cpus
-        pinned = any(each.pinned for each in placements)
+        pinned = {each.demand.container.id for each in placements if each.pinned}
         if cgroups.version == 1:  # where a parent must hold all that its children have
             if not whole <= above:
                 yield self._change(uid, pod, above, above, above | whole)
         elif whole != above and (above or not topology.cpus <= whole):
-            yield self._change(uid, pod, above, inherited, whole, pinned)
+            yield self._change(uid, pod, above, inherited, whole, bool(pinned))
         for container_id, (cgroup, written) in children.items():
-            own = known.get(container_id)
-            wanted = own.cpus if own else written if awaited and written and written <= others else others
-            alone = bool(own and own.pinned)
-            if written != wanted and (written or alone or wanted != whole or cgroups.version == 1):
+            wanted, alone = parts[container_id], container_id in pinned
+            follows_pod = cgroups.version == 2 and not (written or alone) and wanted == whole
+            if written != wanted and not follows_pod:
                 yield self._change(uid, cgroup, written, written or inherited, wanted, alone)
+            for inner in cgroups.within(cgroup):
+                if (own := cgroups.cpuset(inner)) and own != wanted:
+                    yield self._change(uid, inner, own, own, wanted, alone)
         if pinned or f"{BOUND}.{uid}" in self._state.marks:
-            yield from self._bind(topology, uid, [(children[i][0], known[i]) for i in known if i in children])
+            yield from self._bind(topology, uid, placements, children)
 
-    def _read_children(self, uid: str) -> dict[str, tuple[str, CPUSet]]:
+    def _read_children(self, uid: str) -> _Children:
         for fresh in (False, True):
             listed = self._cgroups.containers(uid, fresh)
             children = {
-                container_id: (cgroup, cpus)
+                container_id: _Child(cgroup, cpus)
                 for container_id, cgroup in listed.items()
                 if (cpus := self._cgroups.cpuset(cgroup)) is not None
             }
@@ -119,15 +124,18 @@ class Cpusets:
                 break
         return children
 
-    def _bind(self, topology: Topology, uid: str, running: list[tuple[str, Placement]]) -> Iterator[_Change]:
-        if self.take_memory(uid, *(placement for _, placement in running)):
-            for cgroup, placement in running:
+    def _bind(
+        self, topology: Topology, uid: str, placements: Sequence[Placement], children: _Children
+    ) -> Iterator[_Change]:
+        running = [each for each in placements if each.demand.container.id in children]
+        for placement in running if self.take_memory(uid, *running) else ():
+            outer = children[placement.demand.container.id].cgroup
+            for cgroup in (outer, *self._cgroups.within(outer)):
                 written = self._cgroups.cpuset(cgroup, "cpuset.mems")
                 wanted = placement.mems or (written and memory_zones(topology))
                 if wanted and written not in (None, wanted):
-                    yield _Change(
-                        uid, self._cgroups.file(cgroup, "cpuset.mems"), NO_CPUS, NO_CPUS, wanted, True
-                    )
+                    file = self._cgroups.file(cgroup, "cpuset.mems")
+                    yield _Change(uid, file, NO_CPUS, NO_CPUS, wanted, True)
 
     def _change(
         self, uid: str, cgroup: str, written: CPUSet, effective: CPUSet, wanted: CPUSet, pinned: bool = False
@@ -154,10 +162,24 @@ class Cpusets:
                 self.errors += 1
 
 
+def _wanted(
+    placements: Sequence[Placement], children: _Children, pool: CPUSet, all_known: bool
+) -> tuple[CPUSet, dict[str, CPUSet]]:
+    """The CPUs of a pod as a whole, and of each cgroup in it."""
+    known = {each.demand.container.id: each.cpus for each in placements}
+    live = [each for each in placements if not _is_over(each)]
+    # Without the runtime's word, a new cgroup may be any container whose id is still to be reported.
+    unreported = (each.cpus for each in live if each.demand.container.id not in children)
+    awaited = NO_CPUS if all_known else CPUSet.union(unreported)
+    others = awaited or next((each.cpus for each in placements if each.qos == "BE"), pool)
+    parts = {
+        container_id: known.get(container_id) or (cpus if cpus and cpus <= awaited else others)
+        for container_id, (_, cpus) in children.items()
+    }
+    whole = CPUSet.union(each.cpus for each in live)
+    return whole if whole and children.keys() <= known.keys() else whole | others, parts
+
+
 def _is_over(placement: Placement) -> bool:
     container = placement.demand.container
     return container.finished and container.role in ("init", "ephemeral")
-
-
-def _is_awaited(placement: Placement, children: Mapping[str, object]) -> bool:
-    return placement.demand.container.id not in children and not _is_over(placement)

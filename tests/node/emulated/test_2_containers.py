@@ -61,8 +61,6 @@ def test_pod_level_resources_give_no_container_cpus_that_it_did_not_ask_for(node
 
 
 def test_a_pod_of_a_vm_runtime_is_left_alone(node):
-    runtime = {"metadata": {"name": "kata"}, "handler": "kata"}
-    node.cluster.call("POST", "/apis/node.k8s.io/v1/runtimeclasses", runtime)
     node.start(pod("vm", guaranteed(2), runtimeClassName="kata"))
     node.until(lambda: node.cluster.get("/api/v1/events?fieldSelector=reason=LeftAlone")["items"])
     assert node.at_start("vm").cpus == node.cpus("vm") == ONLINE

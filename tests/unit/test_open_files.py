@@ -3,7 +3,7 @@
 import os
 import shutil
 from pathlib import Path
-from tempfile import TemporaryDirectory
+from tempfile import NamedTemporaryFile, TemporaryDirectory
 
 import pytest
 from hypothesis import given
@@ -42,6 +42,14 @@ def test_a_read_gives_what_is_at_the_path_now_with_few_files_open(steps):
         for _ in range(2):
             held.close_unread()
         assert open_under(folder) == []
+
+
+@given(st.lists(st.text("0123456789,-"), min_size=1))
+def test_a_write_leaves_nothing_of_the_last(values):
+    with NamedTemporaryFile() as file:
+        for value in values:
+            assert OpenFiles().write(file.name, value)
+            assert files.read(file.name) == f"{value}\n".encode()
 
 
 def test_only_files_that_are_still_read_stay_open(tmp_path):

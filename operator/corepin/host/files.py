@@ -22,8 +22,11 @@ def read(path: str) -> bytes | None:
 def write(path: str, value: str) -> bool:
     """False where the cgroup is gone. Raises OSError, naming the file and the value, for a refusal."""
     try:
-        file = os.open(path, os.O_WRONLY | os.O_TRUNC)
+        file = os.open(path, os.O_WRONLY)
         try:
+            # Only a plain file has a size. ext4 flushes it if the write's own descriptor empties it.
+            if os.fstat(file).st_size:
+                os.close(os.open(path, os.O_WRONLY | os.O_TRUNC))
             os.write(file, f"{value}\n".encode())
         finally:
             os.close(file)

@@ -75,6 +75,8 @@ def test_with_no_sample_nothing_grows_and_a_kernel_without_burst_keeps_the_quota
     with running_load(node) as load:
         load.usage, load.throttled = {"web": 1}, {"web"}
         until(lambda: node.quota("web") == 140_000)
+    node.set_policy(burst=BURST | {"mode": "quota"})
+    node.wait_for("Degraded", "Healthy")
 
 
 def test_best_effort_retreats_to_the_efficiency_cores_and_comes_back(make_node):

@@ -44,7 +44,8 @@ def problems(agent: Reconciler, blind: str) -> list[Problem]:
     more = f" (and {len(failures) - 1} more)" if len(failures) > 1 else ""
     claims = (demand for workload in agent.plan.workloads for demand in workload.claims)
     needs_devices = devices and any(each.container.devices for each in claims)
-    lacks_burst = agent.enforcer.quotas.lacks_burst and agent.plan.room.policy.spec.burst.enabled
+    bursts = (each.burst for pod in agent.load.raises.values() for each in pod.values())
+    lacks_burst = agent.enforcer.quotas.lacks_burst and any(bursts)
     messages = {
         "InternalError": agent.fault,
         "BadPolicy": agent.policies.trouble,

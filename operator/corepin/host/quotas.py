@@ -91,9 +91,10 @@ class Quotas:
 
     def read(self, cgroup: str) -> Bandwidth | None:
         names = ["cpu.max"] if self._cgroups.version == 2 else ["cpu.cfs_quota_us", "cpu.cfs_period_us"]
+        # Read first, or a cgroup that vanishes meanwhile would look like a kernel without burst.
+        burst = self._cgroups.read(cgroup, self._burst_file)
         try:
             quota, period = b" ".join(self._cgroups.read(cgroup, name) or b"" for name in names).split()
-            burst = self._cgroups.read(cgroup, self._burst_file)
             limit = math.inf if quota in (b"max", b"-1") else int(quota)
             return Bandwidth(limit, int(period), None if burst is None else int(burst or 0))
         except ValueError:

@@ -10,6 +10,7 @@ setup: .tools/installed
 	$(PYTHON) -m venv .venv
 	.venv/bin/pip install --quiet --requirement requirements-dev.txt
 	.venv/bin/pip install --quiet --no-deps --editable .
+	.venv/bin/python -m compileall -q operator
 	@touch $@
 
 .tools/installed: dev/tools.py | .venv/installed

@@ -17,7 +17,7 @@ from corepin.qos.classes import Demand, Workload
 from corepin.qos.planner import Plan
 from corepin.topology import CPUSet
 
-SAMPLES = 3  # that the share pool's load is averaged over, and that must belie news before it is replaced
+SAMPLES = 3  # that the share pool's load is averaged over; published news stands while any agrees
 SECONDS_BETWEEN_NEWS = 10
 WAVERING = 0.2  # of the best-effort pool; a larger change is news even if it doesn't hold
 

@@ -1,5 +1,6 @@
 """The command line. Each command imports what it needs only when it runs, so that `--help` is quick."""
 
+import gc
 from importlib import import_module
 
 import click
@@ -17,6 +18,7 @@ COMMANDS = (
     "extender",
     "uninstall",
 )
+_LONG_LIVED = ("run", "extender", "uninstall")
 _KUBECTL_FLAGS = ("--kubeconfig", "--context", "--namespace", "-n")
 
 
@@ -37,5 +39,11 @@ class _Commands(click.Group):
 
 @click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
 @click.version_option(package_name="corepin")
-def main() -> None:
+@click.pass_context
+def main(context: click.Context) -> None:
     """Topology-aware CPU pinning for Kubernetes nodes."""
+    if context.invoked_subcommand not in _LONG_LIVED:
+        # Collecting, during the imports and again at exit, would take up to a fifth of the command's time.
+        gc.disable()
+        context.call_on_close(gc.enable)
+        context.call_on_close(gc.freeze)

@@ -59,7 +59,9 @@ class Audit:
 
     def _stands(self, uid: str, facts: object) -> bool:
         verdict = self._verdicts.get(uid)
-        return bool(verdict and verdict.facts == facts and self._agent.cgroups.files.hold(verdict.readings))
+        return bool(
+            verdict and verdict.facts == facts and self._agent.cgroups.files.unchanged(verdict.readings)
+        )
 
     def _judge(self, facts: dict[str, object]) -> None:
         if not facts:

@@ -41,7 +41,6 @@ class Load:
         self._counters: dict[str, usage.Counters | None] = {}  # by cgroup
         self._earlier, self._time, self._seconds = self._counters, 0.0, 0.0
         self._plan: Plan | None = None
-        self._lsr: list[Demand] = []
         self._bursting: list[tuple[Demand, burst.Allowance]] = []
 
     def adopt(self, workloads: Iterable[Workload]) -> None:
@@ -62,7 +61,6 @@ class Load:
         before = (self._plan or plan).room
         if plan is not self._plan:
             self._plan, self._bursting = plan, list(burst.allowances(plan))
-            self._lsr = [each.demand for _, each in plan if each.qos == "LSR"]
         used = self._usage(plan)
         if used:  # what ran on a CPU before it joined a pool says nothing about that pool
             shared, best_effort = room.shared & before.shared, room.best_effort & before.best_effort
@@ -80,7 +78,7 @@ class Load:
     def _usage(self, plan: Plan) -> share_pool.Usage | None:
         before, self._ticks = self._ticks, usage.read_cpus(self._root)
         by_cpu = usage.busy_shares(before, self._ticks)
-        lsr = [self._since(self._cgroup(each)) for each in self._lsr]
+        lsr = [self._since(self._cgroup(each.demand)) for _, each in plan if each.qos == "LSR"]
         classes = self._cgroups.classes
         best_effort = [self._since(cgroup) for cgroup in classes if classes[cgroup] == "besteffort"]
         if not all(best_effort) or any(cpu not in by_cpu for cpu in plan.room.topology.cpus):
@@ -94,7 +92,7 @@ class Load:
             if not (cgroup := self._cgroup(demand)):
                 continue
             container = demand.container
-            spent = self._since(self._cgroups.innermost(cgroup)) if allowed.ceiling > 1 else None
+            spent = self._since(self._cgroups.layers(cgroup)[-1]) if allowed.ceiling > 1 else None
             sample = self._sample(spent, container.limit) if spent else None
             key = (container.id, container.limit, container.next_limit)  # a resize starts afresh
             boost = self._boosts[key] = burst.step(before.get(key) or burst.Boost(), allowed, state, sample)

@@ -77,6 +77,6 @@ async def _watch(client: Client, agent: Reconciler, reporter: Reporter, stop: Ca
         async with asyncio.TaskGroup() as group:
             task = group.create_task(watch(client, reporter.mirrors + [optional] * watched, stop))
             while enabled() == watched:
-                await reporter.news.wait()
-                reporter.news.clear()
+                await reporter.changed.wait()
+                reporter.changed.clear()
             task.cancel()

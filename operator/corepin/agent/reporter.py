@@ -22,7 +22,7 @@ class Reporter:
         self.events = Events(client, agent.options.node_name)
         self.publisher = Publisher(client, agent.options.node_name, self._describe)
         self.mirrors = [*agent.mirrors, self.publisher.topologies]
-        self.news = asyncio.Event()  # set whenever there is any
+        self.changed = asyncio.Event()  # set whenever there is something new to report
         self._announcer: Announcer | None = None
         self._reported: object = None
         self._due: asyncio.Handle | None = None
@@ -45,7 +45,7 @@ class Reporter:
         if facts == self._reported:
             return
         self._reported = facts
-        self.news.set()
+        self.changed.set()
         self.publisher.wake()
         if agent.state.locked and agent.knows_pods:
             self._announcer = announcer = self._announcer or Announcer(self.events.post, agent.cache.told)

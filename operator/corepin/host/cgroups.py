@@ -112,17 +112,15 @@ class Cgroups:
         _, known = self._children.get(uid, (0, {}))
         return known.get(container_id) or self.containers(uid).get(container_id)
 
-    def within(self, container: str) -> list[str]:
-        """Under systemd, crun keeps a container's processes, and its limits again, in an inner cgroup."""
+    def layers(self, container: str) -> list[str]:
+        """Outermost first. Under systemd, crun keeps the processes, and the limits again, in an inner one."""
         inner = f"{container}/container"
-        return [inner] if self.version == 2 and os.access(self._folder(inner), os.F_OK) else []
-
-    def innermost(self, container: str) -> str:
-        return next(iter(self.within(container)), container)
+        has_inner = self.version == 2 and os.access(self._folder(inner), os.F_OK)
+        return [container, inner] if has_inner else [container]
 
     def populated(self, uid: str) -> bool:
         """Whether any process of the pod is still there."""
-        cgroups = map(self.innermost, self.containers(uid, fresh=True).values())
+        cgroups = (self.layers(each)[-1] for each in self.containers(uid, fresh=True).values())
         return any((files.read(f"{self._folder(each)}/cgroup.procs") or b"").strip() for each in cgroups)
 
     def fenced(self, cpus: CPUSet) -> CPUSet:

@@ -106,7 +106,7 @@ class Cpusets:
             follows_pod = cgroups.version == 2 and not (written or alone) and wanted == whole
             if written != wanted and not follows_pod:
                 yield self._change(uid, cgroup, written, written or inherited, wanted, alone)
-            for inner in cgroups.within(cgroup):
+            for inner in cgroups.layers(cgroup)[1:]:
                 if (own := cgroups.cpuset(inner)) and own != wanted:
                     yield self._change(uid, inner, own, own, wanted, alone)
         if pinned or f"{BOUND}.{uid}" in self._state.marks:
@@ -128,9 +128,10 @@ class Cpusets:
         self, topology: Topology, uid: str, placements: Sequence[Placement], children: _Children
     ) -> Iterator[_Change]:
         running = [each for each in placements if each.demand.container.id in children]
-        for placement in running if self.take_memory(uid, *running) else ():
-            outer = children[placement.demand.container.id].cgroup
-            for cgroup in (outer, *self._cgroups.within(outer)):
+        if not self.take_memory(uid, *running):
+            return
+        for placement in running:
+            for cgroup in self._cgroups.layers(children[placement.demand.container.id].cgroup):
                 written = self._cgroups.cpuset(cgroup, "cpuset.mems")
                 wanted = placement.mems or (written and memory_zones(topology))
                 if wanted and written not in (None, wanted):

@@ -41,8 +41,7 @@ class OpenFiles:
             self._notes.written.add(path)
         return files.write(path, value)
 
-    def hold(self, readings: Readings) -> bool:
-        """Whether they all read the same now."""
+    def unchanged(self, readings: Readings) -> bool:
         return [*map(self.read, readings)] == [*readings.values()]
 
     @contextmanager

@@ -67,7 +67,7 @@ class Quotas:
             raised = raises.get(each.name) or Raise(each.limit, 1, 0)
             limit = each.limit * (1 if resizing else raised.quota)
             burst = min(each.limit, each.next_limit or each.limit) * raised.burst
-            for own in (children[each.id], *self._cgroups.within(children[each.id])):
+            for own in self._cgroups.layers(children[each.id]):
                 wanted[own] = (math.inf, 0.0) if each.name in pinned else (limit, burst)
             extra, bursts = extra + limit - each.limit, bursts + burst
         above, cgroup = _pod_limit(pod, pinned), self._cgroups.pods[pod.uid]

@@ -30,7 +30,8 @@ class Node:
         self.web = root / "sys/fs/cgroup/kubepods/burstable/poda/b"
         write(root / "sys/fs/cgroup/cgroup.controllers", "cpuset cpu")
         self.web.mkdir(parents=True)
-        self.load = Load(root, Cgroups(root))
+        self.cgroups = Cgroups(root)
+        self.load = Load(root, self.cgroups)
 
     def second(self, busy=10):
         """Returns web's quota as a share of its limit. `busy` is in percent."""
@@ -80,6 +81,15 @@ def test_a_cgroup_that_vanished_is_not_raised(node):
 def test_a_step_of_the_wall_clock_changes_no_sample(node, monkeypatch):
     monkeypatch.setattr(time, "time", lambda: 0)
     assert node.second() == pytest.approx(1.44)
+
+    # Best-effort pods cause all the load, and their share of it is worked out from the time that has passed.
+    stat = node.root / "sys/fs/cgroup/kubepods/besteffort/cpu.stat"
+    for second, wall_clock in enumerate([0, 3600, -3600, 0]):
+        write(stat, f"usage_usec {second * len(MACHINE.cpus) * 1_000_000}")
+        node.cgroups.find_pods()
+        monkeypatch.setattr(time, "time", lambda now=wall_clock: now)
+        node.second(busy=100)
+    assert list(node.load.loads) == [0, 0, 0]
 
 
 def news(node, loads, seconds):

@@ -54,6 +54,17 @@ def test_a_restarted_agent_knows_the_limit_under_a_raised_quota(node):
     node.until(lambda: node.bandwidth("web") == node.bandwidth("web", of_pod=True) == Bandwidth(10_000))
 
 
+def test_quota_mode_keeps_to_the_policys_ceiling_and_its_time_limit_whatever_the_pod_asks(node):
+    greedy = pod("web", burstable(limit="100m"), then=BUSY)
+    wishes = '{"cfsQuotaBurstPercent": 9000, "cfsQuotaBurstPeriodSeconds": 9000}'
+    greedy["metadata"]["annotations"]["koordinator.sh/cpuBurst"] = wishes
+    node.set_policy(burst=BURST | {"mode": "quota"})
+    node.start(greedy)
+    node.until(lambda: node.bandwidth("web") == Bandwidth(20_000))  # which no step of 20 % lands on
+    node.set_policy(burst=BURST | {"mode": "quota", "periodSeconds": 1})
+    node.until(lambda: node.bandwidth("web") == node.bandwidth("web", of_pod=True) == Bandwidth(10_000))
+
+
 def test_undoing_for_an_uninstall_takes_back_a_raised_quota_and_its_burst(node):
     node.set_policy(burst=BURST)
     node.start(pod("web", burstable(limit="100m"), then=BUSY))

@@ -11,6 +11,7 @@ from dev.node.node import PODS, Bandwidth, Node
 from dev.node.qemu import Guest
 
 NAMESPACE = "corepin"
+TASKS = "/run/containerd/*.task/k8s.io"
 CONTAINERD_CONFIG = """\
 version = 2
 [plugins."io.containerd.grpc.v1.cri"]
@@ -41,6 +42,7 @@ KUBELET_CONFIG = {
     "enableServer": False,
     "makeIPTablesUtilChains": False,
     "resolvConf": "",
+    "logging": {"verbosity": 2},  # from here on it says why it replaces a sandbox
     # Measuring disks is slow under emulation.
     "localStorageCapacityIsolation": False,
     # A crashed container is started again within seconds.
@@ -113,7 +115,12 @@ class EmulatedNode(Node):
         return str(self.agent()["containerID"]).removeprefix("containerd://")
 
     def agent_pid(self) -> int:
-        return int(self.run(f"cat /run/containerd/*.task/k8s.io/{self.agent_id()}/init.pid"))
+        return int(self.run(f"cat {TASKS}/{self.agent_id()}/init.pid"))
+
+    def kill_sandbox(self, container_id: str) -> None:
+        """The kubelet then stops the pod's containers, and starts them all again in a new one."""
+        annotations = json.loads(self.run(f"cat {TASKS}/{container_id}/config.json"))["annotations"]
+        self.run(f"kill -9 $(cat {TASKS}/{annotations['io.kubernetes.cri.sandbox-id']}/init.pid)")
 
     def start(self, *pods: Object) -> None:
         names = [self.submit(pod)["metadata"]["name"] for pod in pods]
@@ -149,9 +156,10 @@ class EmulatedNode(Node):
         return Bandwidth.parse(self.run(f"cat {cgroup}/cpu.max {cgroup}/cpu.max.burst"))
 
     def logs(self) -> str:
+        trouble = "pod_workers|Need to start|Killing container|leaked shim|level=(warning|error)"
         return self.cluster.kubectl("get", "pods", "--all-namespaces") + self.run(
             f"tail -vn 40 /var/log/pods/{NAMESPACE}_*/*/*.log; "
-            "journalctl --unit=kubelet --unit=containerd --output=cat --grep='NRI|corepin|pod_workers' | tail"
+            f"journalctl --unit=kubelet --unit=containerd --output=cat --grep='{trouble}' | tail -n 40"
         )
 
 

@@ -20,6 +20,7 @@ def node(booted):
     booted.start(*(pod(name, needs) for name, needs in RESIDENTS.items() if name not in booted.pod_names()))
     if not booted.installed:
         booted.install()
+    booted.until(lambda: booted.agent()["ready"], "the agent")  # the status outlives it
     booted.wait_until_enforcing("NRI")
     booted.until(lambda: booted.assignments() == {"db/main": booted.cpus("db")}, "only db to hold CPUs")
     yield booted

@@ -2,7 +2,7 @@
 
 from corepin import CPUSet
 from dev.node.node import Bandwidth
-from dev.node.pods import guaranteed, pod
+from dev.node.pods import container, guaranteed, pod
 from dev.node.qemu import CORES, ONLINE
 
 
@@ -18,7 +18,27 @@ def test_a_killed_agent_starts_again_on_a_full_node_and_moves_nobody(node):
     assert {name: node.cpus(name) for name in before} == before
 
 
+def test_a_pod_keeps_its_cpus_in_a_new_sandbox_even_if_the_agent_needs_one_too(node):
+    node.start(pod("early", guaranteed(2)))
+    node.start(pod("app", guaranteed(2), initContainers=[container("setup", guaranteed(2), then="exit")]))
+    node.delete("early")  # the CPUs that a new pod would be given
+    own, first, agent = node.cpus("app"), node.container_id("app"), node.agent_id()
+    assert own in CORES
+
+    node.kill_sandbox(first)
+    node.until(lambda: node.container_id("app") != first, "app to start again")
+    assert node.at_start("app", "setup").cpus == node.at_start("app").cpus == own
+
+    second = node.container_id("app")
+    node.kill_sandbox(agent)
+    node.kill_sandbox(second)
+    node.until(lambda: node.agent_id() != agent and node.agent()["ready"], "a new agent")
+    node.until(lambda: node.container_id("app") != second and node.cpus("app") == own)
+    node.until(lambda: node.assignments() == {"db/main": node.cpus("db"), "app/main": own})
+
+
 def test_pins_outlive_restarts_of_containerd_and_the_kubelet(node):
+    """Now and then these restarts cost a pod its sandbox, and the pod may be the agent's."""
     db = node.cpus("db")
     node.run("systemctl stop containerd")
     node.wait_until_enforcing("Cgroup")
@@ -26,10 +46,15 @@ def test_pins_outlive_restarts_of_containerd_and_the_kubelet(node):
     node.restart_containerd()
     node.wait_until_enforcing("NRI")
     node.restart_kubelet()
+    node.start(pod("meanwhile", guaranteed(2)))
+    node.until(lambda: node.cpus("meanwhile") in CORES)
+    # By now the agent's status is the new kubelet's, which probes only a pod that it has checked.
+    node.until(lambda: node.agent()["ready"], "the agent to be ready")
+
     node.start(pod("new", guaranteed(2)))
-    new = node.at_start("new").cpus
+    new, meanwhile = node.at_start("new").cpus, node.cpus("meanwhile")
     assert new in CORES
-    assert [node.cpus("db"), node.cpus("web")] == [db, ONLINE - db - new]
+    node.until(lambda: [node.cpus("db"), node.cpus("web")] == [db, ONLINE - db - meanwhile - new])
 
 
 def test_what_systemd_rewrites_is_repaired(node):
@@ -69,4 +94,4 @@ def test_with_nri_switched_off_containers_are_pinned_through_cgroups(node):
     finally:
         node.restart_containerd()
     node.wait_until_enforcing("NRI")
-    assert [node.cpus("db"), node.cpus("late")] == [db, late]
+    node.until(lambda: [node.cpus("db"), node.cpus("late")] == [db, late])

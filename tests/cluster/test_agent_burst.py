@@ -114,3 +114,24 @@ def test_an_agent_that_stops_leaves_no_burst_and_the_next_widens_nothing_without
     until(lambda: node.cpus("unseen") == node.cpus("batch") == narrow)
     node.wait_for_audit("web")
     assert node.cpus("batch") == narrow
+
+
+def test_standing_down_takes_back_what_was_raised_and_removes_no_quota(make_node):
+    node = make_node(cgroup_version=1)
+    node.set_policy(burst=BURST)
+    for each in (pod("db", "2"), pod("crashed", "2"), pod("last", "2"), pod("web", "1", qos="LS")):
+        node.run(each)
+    node.start()
+    with running_load(node) as load:
+        load.usage, load.throttled = {"web": 1}, {"web"}
+        until(lambda: [node.quota(name) for name in ("db", "crashed", "web")] == [None, None, 140_000])
+        (node.root / "var/lib/kubelet/cpu_manager_state").write_text("{")
+        until(
+            lambda: [node.quota("web"), node.quota("web", None), burst(node, "web")] == [100_000, 100_000, 0]
+        )
+
+    node.start_container("crashed")  # again and on every CPU, so its quota is all that holds it
+    until(lambda: "last/app" in node.held())
+    node.delete("last")  # the agent hears of pods in order
+    until(lambda: "last/app" not in node.held())
+    assert [node.quota("db"), node.quota("crashed")] == [None, 200_000]

@@ -73,10 +73,11 @@ class Enforcer:
     def stand_down(self, workloads: Iterable[Workload], held: Collection[Key]) -> None:
         """Pinned containers stay as they are, but a quota that nobody watches must not stay raised."""
         self.placements, self._pool = {}, NO_CPUS
-        for workload in workloads:
-            if self.quotas.changed(workload.pod.uid):
-                pinned = [each.container.name for each in workload.claims if each.key in held]
-                self.quotas.apply(workload.pod, pinned, {})
+        for pod in (each.pod for each in workloads if self.quotas.changed(each.pod.uid)):
+            holders = (each for each in pod.containers if (pod.uid, each.name) in held)
+            # One that has a quota again may have restarted on others' CPUs.
+            pinned = [each.name for each in holders if not self.quotas.limits(pod.uid, each.id)]
+            self.quotas.apply(pod, pinned, {})
 
     def undo(self, topology: Topology, workloads: Collection[Workload], for_another: bool) -> None:
         """Where another manager has come, containers' cpusets are left to it."""

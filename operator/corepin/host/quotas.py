@@ -89,6 +89,12 @@ class Quotas:
         if not (pinned or raises) and pod.object_uid:
             self._state.unmark(f"{CHANGED}.{pod.uid}")
 
+    def limits(self, uid: str, container_id: str) -> bool:
+        """Whether that container has a quota now."""
+        cgroup = self._cgroups.container(uid, container_id)
+        now = self.read(cgroup) if cgroup else None
+        return now is not None and now.quota < math.inf
+
     def read(self, cgroup: str) -> Bandwidth | None:
         names = ["cpu.max"] if self._cgroups.version == 2 else ["cpu.cfs_quota_us", "cpu.cfs_period_us"]
         # Read first, or a cgroup that vanishes meanwhile would look like a kernel without burst.

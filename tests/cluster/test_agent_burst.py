@@ -107,6 +107,7 @@ def test_an_agent_that_stops_leaves_no_burst_and_the_next_widens_nothing_without
         node.kill(signal.SIGTERM)
     assert [node.quota("web"), node.quota("web", None), burst(node, "web")] == [100_000, 100_000, 0]
     assert node.quota("db") is None
+    assert "stopping on a signal" in node.cluster.log(node.name)
 
     narrow = node.cpus("batch")
     node.run(pod("unseen"))

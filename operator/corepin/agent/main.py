@@ -20,6 +20,7 @@ from corepin.agent.reporter import Reporter
 from corepin.cluster.client import Client, connect
 from corepin.cluster.watch import watch
 
+log = logging.getLogger(__name__)
 LOG_FIELDS = "%(asctime)s %(levelname)s %(name)s %(message)s"
 
 
@@ -59,6 +60,7 @@ async def _run(options: Options) -> None:
             )
             tasks = [group.create_task(job) for job in jobs]
             await stopping.wait()
+            log.info("stopping on a signal; containers keep their CPUs")
             agent.leave()
             reporter.report()
             for task in tasks:

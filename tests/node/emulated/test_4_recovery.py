@@ -38,7 +38,7 @@ def test_a_pod_keeps_its_cpus_in_a_new_sandbox_even_if_the_agent_needs_one_too(n
 
 
 def test_pins_outlive_restarts_of_containerd_and_the_kubelet(node):
-    """Now and then these restarts cost a pod its sandbox, and the pod may be the agent's."""
+    """These restarts can cost a pod its sandbox, and the pod may be the agent's."""
     db = node.cpus("db")
     node.run("systemctl stop containerd")
     node.wait_until_enforcing("Cgroup")

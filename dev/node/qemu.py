@@ -18,7 +18,9 @@ KERNEL_ARGUMENTS = (
     "root=/dev/nvme0n1 rootwait rw console=ttyS0 quiet panic=-1 "
     # Time spent on checks that mean nothing under emulation, or that a busy host would set off.
     "mitigations=off cryptomgr.notests audit=0 apparmor=0 nowatchdog no_timer_check tsc=reliable "
-    "numa_balancing=disable init_on_alloc=0 selinux=0"
+    "numa_balancing=disable init_on_alloc=0 selinux=0 preempt=none "
+    # qemu translates a program again for each address that it is loaded at.
+    "norandmaps"
 )
 
 

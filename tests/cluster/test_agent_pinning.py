@@ -154,6 +154,13 @@ def test_what_does_not_fit_waits_in_the_pool_and_each_change_is_told_once(node):
     assert any(f"CPUs {cpus} " in event["message"] for event in node.events("late"))
 
 
+def test_without_nri_a_hard_demand_is_not_said_to_be_kept_from_starting(node):
+    node.admit(node.bind(pod("wide", "10", numa="single")))  # as while its image is pulled
+    [waiting] = until(lambda: node.status()["waiting"])
+    [event] = until(lambda: node.events("wide"))
+    assert not waiting["refused"] and "runs as LS meanwhile" in event["message"]
+
+
 def test_labels_count_as_they_were_when_the_pod_started(node):
     node.run(pod("db", "2"))
     cpus = node.pinned("db", 2)

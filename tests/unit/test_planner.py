@@ -175,6 +175,17 @@ def test_what_does_not_fit_runs_as_ls_and_is_refused_only_if_it_insists(demands,
     assert placed.unmet.startswith("cannot allocate 16 CPUs")
 
 
+def test_once_nothing_can_be_refused_not_even_what_was_planned_before_is():
+    node = PlannedNode(hybrid()).run(
+        pod("hog", "8", core_type="efficiency"),
+        pod("big", "16", qos="LSE"),
+        pod("pooled", "100m", core_type="efficiency"),
+    )
+    after = plan(node.room, node.plan.workloads, node.held, before=node.plan, can_refuse=False)
+    assert [each.refused for _, each in node.plan if each.unmet] == [True, True]
+    assert [each.refused for _, each in after if each.unmet] == [False, False]
+
+
 def test_the_policys_placement_is_for_pods_that_do_not_say():
     node = PlannedNode(server(), placement={"cores": "whole"}).run(pod("a", "1"), pod("b", "1", cores="pack"))
     assert node.placed("a").refused and node.placed("b").pinned

@@ -102,7 +102,8 @@ class Reconciler:
         """The plan that would follow from the inventory as it is. Changes no container."""
         self._refresh()
         workloads, size = self.inventory.workloads.values(), self.load.best_effort_size
-        return plan(self._room(), workloads, self.holdings.grants, size, before=self.plan)
+        held = self.holdings.grants
+        return plan(self._room(), workloads, held, size, before=self.plan, can_refuse=self.link.connected)
 
     def _reconcile(self, recheck: set[str]) -> None:
         room, was = self._room(), self.mode

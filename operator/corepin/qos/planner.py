@@ -46,6 +46,7 @@ class Plan:
     best_effort: CPUSet  # the room's, after suppression
     placements: Mapping[str, list[Placement]] = field(default_factory=dict)  # by pod UID, in start order
     best_effort_size: int | None = None
+    can_refuse: bool = True
 
     def __iter__(self) -> Iterator[tuple[Workload, Placement]]:
         return ((each, placed) for each in self.workloads for placed in self.placements.get(each.pod.uid, ()))
@@ -57,10 +58,12 @@ def plan(
     held: Mapping[Key, Grant],
     best_effort_size: int | None = None,
     before: Plan | None = None,
+    can_refuse: bool = True,
 ) -> Plan:
     """Containers keep what they hold where that is still valid. Pods of one age stay in their order.
 
     The plan `before` only saves time: while the pools stay the same, so do the pods that run in them.
+    `can_refuse` is false without NRI, where nothing can keep a container from starting.
     """
     ledger, ordered = Ledger(room), _oldest_first(workloads)
     unmet = grant(ledger, ordered, held)
@@ -78,17 +81,21 @@ def plan(
             reason = reason or f"the {qos} pool, CPUs {cpus}, has no {core_type} cores"
         if not reason or has_ended(workload.pod, demand.container):
             return Placement(demand, qos, cpus)
-        return Placement(demand, qos, cpus, NO_CPUS, reason, _insists(ledger, workload, demand))
+        refused = can_refuse and _insists(ledger, workload, demand)
+        return Placement(demand, qos, cpus, NO_CPUS, reason, refused)
 
-    same_pools = before and (before.room, before.best_effort_size) == (left, best_effort_size)
-    known, placements = before.placements if before and same_pools else {}, {}
+    terms = (left, best_effort_size, can_refuse)
+    same_terms = before and (before.room, before.best_effort_size, before.can_refuse) == terms
+    known, placements = before.placements if before and same_terms else {}, {}
     for each in ordered:
         old = None if each.claims else known.get(each.pod.uid)
         unchanged = old and each.demands and old[0].demand is each.demands[0] and not old[0].pinned
         placements[each.pod.uid] = (
             old if old and unchanged else [place(each, demand) for demand in each.demands]
         )
-    return Plan(left, ordered, ledger.grants, pools.cpus("BE", None), placements, best_effort_size)
+    return Plan(
+        left, ordered, ledger.grants, pools.cpus("BE", None), placements, best_effort_size, can_refuse
+    )
 
 
 def as_it_stands(room: Room, workloads: Iterable[Workload], held: Mapping[Key, Grant]) -> Plan:

@@ -50,12 +50,11 @@ def what_if(target: Target, new: list[Pod], policies: Mapping[str, Object]) -> W
     residents = list(_stand_ins(status)) if target.pods is None else target.pods
     uids = {(pod.namespace, pod.name): pod.uid for pod in residents}
     new = [replace(p, uid=uids.get((p.namespace, p.name), p.uid), created="") for p in new]
-    if status.enforcement == "cgroup":  # where nothing can keep a container from starting
-        new = [replace(p, containers=tuple(replace(c, running=True) for c in p.containers)) for p in new]
     pods = {pod.uid: pod for pod in (*residents, *new)}
     held = {(_uid(a), a.container): Grant(a.cpus, a.memory_zones or NO_CPUS) for a in status.assignments}
     room = _room(target, _policy(target, policies) if policies else status.policy)
-    planned = plan(room, [classify(pod) for pod in pods.values() if not pod.ended], held)
+    workloads = [classify(pod) for pod in pods.values() if not pod.ended]
+    planned = plan(room, workloads, held, can_refuse=status.enforcement != "cgroup")
     asked = {pod.uid for pod in new}
     verdicts, moves = list(_verdicts(planned, asked)), list(_moves(status, planned))
     evicted = any(placed.unmet and placed.demand.key in held for _, placed in planned)

@@ -251,6 +251,20 @@ spec:
                 type: object
                 description: cpuset partitions, through which the kernel keeps every other task off a pinned container's
                   CPUs.
+              tuning:
+                properties:
+                  enabled:
+                    default: false
+                    description: Act on the annotations interrupts, load-balancing, wake-latency and governor, and
+                      on CRI-O's.
+                    type: boolean
+                  namespaces:
+                    description: Only pods in these namespaces are tuned. Empty means all.
+                    items:
+                      type: string
+                    type: array
+                type: object
+                description: Interrupts, load balancing and power settings for the CPUs of LSE containers that ask.
             type: object
             default: {}
           status:

@@ -3,7 +3,7 @@
 import json
 from collections.abc import Mapping
 
-from corepin.api.annotations import CLASS_LABELS, CLASSES, KEYS
+from corepin.api.annotations import CLASS_LABELS, CLASSES, KEYS, NUMBER, NUMBER_IN_WORDS
 from corepin.api.base import GROUP, Object
 
 _RESOURCES = {
@@ -36,12 +36,15 @@ def _checks(field: str, allowed: Mapping[str, tuple[str, ...]]) -> tuple[dict[st
         f"!(key in {old} && {old}[key] == {new}[key]))",
         f"{field}Unknown": f"variables.{field}Changed.filter(key, !({name} in {table}))",
         f"{field}Bad": f"variables.{field}Changed.filter(key, {name} in {table} && "
-        f"!{table}[{name}].exists(value, value.lowerAscii() == {new}[key].trim().lowerAscii()))",
+        f"!(size({table}[{name}]) == 0 ? {new}[key].trim().matches('^{NUMBER}$') : "
+        f"{table}[{name}].exists(value, value.lowerAscii() == {new}[key].trim().lowerAscii())))",
     }
     keys = ", ".join(f"{GROUP}/{key}" for key in allowed)
+    values = f"{table}[{bad}[0].split('/')[1]]"
     messages = {
         unknown: f"'unknown {field[:-1]} ' + {unknown}[0] + '; the known {field} are {keys}'",
-        bad: f"{bad}[0] + ' must be one of ' + {table}[{bad}[0].split('/')[1]].join(', ')",
+        bad: f"{bad}[0] + ' must be ' + "
+        f"(size({values}) == 0 ? '{NUMBER_IN_WORDS}' : 'one of ' + {values}.join(', '))",
     }
     return variables, [
         {"expression": f"size({faults}) == 0", "messageExpression": message}

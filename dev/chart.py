@@ -63,8 +63,9 @@ def mount(cluster: ControlPlane, pod: Object, container: Object, host: Path = Pa
             source = host / volume["hostPath"]["path"].lstrip("/")
             if volume["hostPath"]["type"] == "DirectoryOrCreate":
                 source.mkdir(parents=True, exist_ok=True)
-            target.parent.mkdir(parents=True, exist_ok=True)
-            target.symlink_to(source)
+            if target.resolve() != source.resolve():  # A mount inside another is there already.
+                target.parent.mkdir(parents=True, exist_ok=True)
+                target.symlink_to(source)
     return root
 
 

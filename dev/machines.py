@@ -1,8 +1,11 @@
 """Synthetic machine topologies, and the sysfs tree that a kernel would show for them."""
 
 from dataclasses import replace
+from itertools import cycle
 from pathlib import Path
 
+from corepin.host.masks import format_mask
+from corepin.host.tunables import DEFAULT_AFFINITY, INTERRUPTS, WORKQUEUE_MASK
 from corepin.topology import CoreType, CPUSet, NumaNode, Topology, sysfs
 
 GIB = 2**30
@@ -106,3 +109,27 @@ def write_sysfs(root: Path, topology: Topology) -> None:
     write(cpus / "isolated", topology.isolated)
     write(cpus / "present", topology.cpus | topology.offline)
     write(cpus / "online", topology.cpus)
+
+
+def write_tunables(root: Path, topology: Topology, interrupts: int = 0) -> None:
+    """Writes the files for tuning. The interrupts' devices take turns on the NUMA nodes."""
+    everywhere = format_mask(topology.cpus, like="")
+    write(root / DEFAULT_AFFINITY, everywhere)
+    write(root / WORKQUEUE_MASK, everywhere)
+    for number, node in zip(range(interrupts), cycle(topology.nodes), strict=False):
+        write_interrupt(root, number, topology.cpus if number % 3 else node.cpus, node.id)
+    for cpu in topology.cpus:
+        folder = root / sysfs.CPUS / f"cpu{cpu}"
+        write(folder / "power/pm_qos_resume_latency_us", 0)
+        write(folder / "cpufreq/related_cpus", cpu)
+        write(folder / "cpufreq/scaling_available_governors", "performance powersave")
+        write(folder / "cpufreq/scaling_governor", "powersave")
+
+
+def write_interrupt(root: Path, number: int, cpus: CPUSet, zone: int = -1) -> Path:
+    """Returns the file with the interrupt's affinity. The folder appears with all its files at once."""
+    staged = root / "new-interrupt"
+    write(staged / "node", zone)
+    write(staged / "smp_affinity_list", cpus)
+    (staged / f"eth0-{number}").mkdir()
+    return staged.rename(root / INTERRUPTS / str(number)) / "smp_affinity_list"

@@ -48,7 +48,9 @@ class HostPaths(Settings):
     sys: HostPath = "/sys"
     """sysfs."""
     proc: HostPath = "/proc"
-    """procfs, of which only stat and meminfo are mounted."""
+    """procfs, of which only stat and meminfo are mounted, and irq and cmdline for tuning."""
+    run: HostPath = "/run"
+    """The folder above irqbalance's. It is mounted only for tuning."""
     state: HostPath = "/var/lib/corepin"
     """The agent's lock, and what it needs after a restart."""
 
@@ -57,6 +59,9 @@ class Agent(Settings):
     sys_admin: bool = True
     """Give the agent CAP_SYS_ADMIN, which the kernel requires for cpuset partitions. A publish-only agent
     never gets it."""
+    tuning_mounts: Literal["auto", True, False] = "auto"
+    """Mount the host's files for interrupts, workqueues and power. auto: from when a policy in these values
+    first enables tuning. They then stay, so that the agent can put everything back."""
     resources: Resources = _resources("100m", "128Mi", "512Mi")
     """Set no CPU limit: containers can't start while the agent is throttled."""
     priority_class_name: str = "system-node-critical"

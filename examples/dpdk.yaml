@@ -1,4 +1,4 @@
-# A packet forwarder that polls: whole cores, hugepages and a NIC's virtual function on one NUMA node.
+# A packet forwarder that polls: quiet whole cores, hugepages and a NIC's virtual function on one NUMA node.
 # It starts one thread for each CPU in COREPIN_CPUS. If that is unset, as when the agent isn't up yet after a
 # reboot, the shell exits and the kubelet tries again. This needs NRI; see docs/classes.md.
 apiVersion: v1
@@ -11,6 +11,11 @@ metadata:
     corepin.dev/cores: whole
     corepin.dev/numa: single
     corepin.dev/memory: bind
+    # These need tuning.enabled in the node's CPUPolicy; see docs/tuning.md.
+    corepin.dev/interrupts: away
+    corepin.dev/load-balancing: "false"  # DPDK pins its own threads
+    corepin.dev/wake-latency: "0"
+    corepin.dev/governor: performance
     # On a node that boots with isolcpus, and whose CPUPolicy has isolated.manage:
     # corepin.dev/isolated: "true"
 spec:

@@ -40,8 +40,10 @@ hostPaths:
   cgroup: "/sys/fs/cgroup"
   # sysfs.
   sys: "/sys"
-  # procfs, of which only stat and meminfo are mounted.
+  # procfs, of which only stat and meminfo are mounted, and irq and cmdline for tuning.
   proc: "/proc"
+  # The folder above irqbalance's. It is mounted only for tuning.
+  run: "/run"
   # The agent's lock, and what it needs after a restart.
   state: "/var/lib/corepin"
 
@@ -50,6 +52,9 @@ agent:
   # Give the agent CAP_SYS_ADMIN, which the kernel requires for cpuset partitions. A publish-only agent never
   # gets it.
   sysAdmin: true
+  # Mount the host's files for interrupts, workqueues and power. auto: from when a policy in these values
+  # first enables tuning. They then stay, so that the agent can put everything back.
+  tuningMounts: "auto"
   # Set no CPU limit: containers can't start while the agent is throttled.
   resources: {"requests": {"cpu": "100m", "memory": "128Mi"}, "limits": {"memory": "512Mi"}}
   # Keeps the agent from being evicted.

@@ -17,6 +17,7 @@ NODE_PACKAGES = [
     "dbus",
     "iproute2",
     "iptables",
+    "irqbalance",
     "linux-image-cloud-amd64",  # This kernel has NVMe and ext4 built in, so it needs no initramfs.
     "mount",
     "openssh-server",

@@ -35,7 +35,7 @@ def system() -> Path:
         run("ssh-keygen", "-q", "-t", "ed25519", "-N", "", "-f", folder / "key")
         run("install", "-D", "--mode=600", folder / "key.pub", root / "root/.ssh/authorized_keys")
         run("chroot", root, "systemctl", "enable", "devices.service", "long-slices.service")
-        run("chroot", root, "systemctl", "disable", "containerd.service")
+        run("chroot", root, "systemctl", "disable", "containerd.service", "irqbalance.service")
         run("chroot", root, "systemctl", "mask", *IDLE_UNITS)
         _pack(root, folder / "disk.img")
 

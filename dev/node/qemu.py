@@ -67,6 +67,7 @@ class Guest:
             *("-device", "nvme,drive=system,serial=system,max_ioqpairs=1"),
             *("-drive", f"file={disks.image_store()},format=raw,if=virtio"),
             *("-netdev", network, "-device", "virtio-net-pci,netdev=net,romfile="),
+            *("-device", "virtio-rng-pci"),  # Nothing needs this device, so a test can reset it.
         )
         until(self._connected, "ssh in the guest", timeout=600, poll=0.2)
 

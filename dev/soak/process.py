@@ -11,7 +11,7 @@ from unittest.mock import patch
 
 from corepin.agent.main import main
 from corepin.agent.options import Options
-from dev.soak.kernel import SoakNode, write_whole
+from dev.soak.kernel import SoakNode
 
 REPLACED = {
     "corepin.agent.poller.POLL_SECONDS": 0.05,
@@ -19,7 +19,6 @@ REPLACED = {
     "corepin.sources.policy.API_PATIENCE_SECONDS": 0.5,
     "corepin.nri.connection.POD_LIST_SECONDS": 0.5,
     "corepin.kube.backoff.Backoff.__iter__": lambda _: repeat(0.05),
-    "corepin.host.files.write": write_whole,
     # Plain files need no capability, so a seed does the same for root and for other users.
     "corepin.sources.host._has_capability": lambda _: True,
 }

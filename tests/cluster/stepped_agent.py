@@ -17,11 +17,11 @@ class SteppedAgent:
     """Owns an agent's event loop, and records its Events and its writes. No watch or timer runs."""
 
     def __init__(self, node, patch, sys_admin=True):
-        self.node, self.events, self.written = node, [], []
+        self.node, self.events, self.messages, self.written = node, [], [], []
         self.faults = {}  # It maps a file to an errno, or to the text that the file reads after any write.
         self._runner, self._write, self.parts = asyncio.Runner(), files.write, None
         patch.setattr(files, "write", self._faulty_write)
-        patch.setattr(Events, "post", lambda _, pod, event: self.events.append((pod.name, event.reason)))
+        patch.setattr(Events, "post", lambda _, pod, event: self._record(pod, event))
         patch.setattr(host, "_has_capability", lambda _: sys_admin)
 
     def start(self, without=()):
@@ -62,8 +62,12 @@ class SteppedAgent:
         self.call(self.parts.poller.poll)
         self.settle()
 
-    def audit(self):
-        self.call(self.parts.auditor.audit)
+    def audit(self, full=False):
+        self.call(self.parts.auditor.audit, full)
+        self.settle()
+
+    def poll_irqbalance(self):
+        self._runner.run(self.parts.irqbalance.poll())
         self.settle()
 
     def settle(self):
@@ -92,6 +96,10 @@ class SteppedAgent:
 
     def refuse(self, file, code=errno.EPERM):
         self.faults[str(file)] = code
+
+    def _record(self, pod, event):
+        self.events.append((pod.name, event.reason))
+        self.messages.append(f"{event.reason}: {event.message}")
 
     def _faulty_write(self, path, value):
         if isinstance(fault := self.faults.get(path, value), int):

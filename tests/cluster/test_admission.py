@@ -54,7 +54,7 @@ def refusal(cluster, path, body, method="POST"):
     return None
 
 
-@pytest.mark.parametrize("key", KEYS)
+@pytest.mark.parametrize("key", filter(KEYS.get, KEYS))
 def test_every_value_passes_and_a_wrong_one_is_told_them(cluster, key):
     for name in (f"corepin.dev/{key}", f"app.corepin.dev/{key}"):
         for value in KEYS[key]:
@@ -64,6 +64,14 @@ def test_every_value_passes_and_a_wrong_one_is_told_them(cluster, key):
         for text in ("", "wrong", "two\nlines", KEYS[key][0] * 20_000):
             message = refusal(cluster, PODS, pod("new", annotations={name: text}))
             assert message == f"{name} must be one of {', '.join(KEYS[key])}"
+
+
+def test_the_agent_and_the_policy_agree_on_numbers(cluster):
+    name = "app.corepin.dev/wake-latency"
+    for text in ("0", " 10\n", "007", "999999999", "", "-1", "1.5", "10us", "1\n2", "1000000000", "\u0663"):
+        message = refusal(cluster, PODS, pod("new", annotations={name: text}))
+        assert bool(message) == bool(Annotations({name: text}).problems), text
+    assert message.startswith(f"{name} must be a whole number of microseconds")
 
 
 @pytest.mark.parametrize("key", ["corepin.dev/nuam", "app.corepin.dev/Numa", "corepin.dev/qos-class"])

@@ -41,10 +41,10 @@ class CgroupTree:
     """Owns the engine and the journal of a folder that `make` has filled."""
 
     def __init__(self, root):
-        self.cgroups, self.journal = Cgroups(root), Journal(root / "state")
+        self.cgroups, self.journal = Cgroups(root), Journal(root / "state", "boot")
         self.layout = self.cgroups.layout
         self.journal.load()
-        self.engine = Engine(self.journal, files)  # This module reads like OpenFiles, and keeps nothing open.
+        self.engine = Engine(self.journal, files.Files(), files.Files())
 
     def apply(self, pods, placements, shared, intent=Intent.ENFORCE, partitions=False, raises=None):
         """Applies the settings of every pod and of the node, and checks that they all hold."""

@@ -35,10 +35,39 @@ def read(annotations, container="app"):
         ("memory", "bind", Options(memory="bind")),
         ("isolated", "true", Options(isolated=True)),
         ("cpu-burst", "kernel", Options(cpu_burst="kernel")),
+        ("interrupts", "Away", Options(interrupts="away")),
+        ("load-balancing", "FALSE", Options(load_balancing=False)),
+        ("wake-latency", " 0 ", Options(wake_latency=0)),
+        ("governor", "Performance", Options(governor="performance")),
     ],
 )
 def test_values_ignore_case_and_spaces(key, value, expected):
     assert read({f"corepin.dev/{key}": value}) == (expected, [])
+
+
+@pytest.mark.parametrize(
+    ("key", "value", "expected"),
+    [
+        ("cpu-load-balancing.crio.io", "disable", Options(load_balancing=False)),
+        ("cpu-load-balancing.crio.io/app", "True", Options(load_balancing=False)),
+        ("cpu-load-balancing.crio.io/other", "disable", Options()),
+        ("irq-load-balancing.crio.io", "disable", Options(interrupts="away")),
+        ("irq-load-balancing.crio.io/app", "housekeeping", Options(interrupts="housekeeping")),
+        ("cpu-c-states.crio.io", "enable", Options()),
+        ("cpu-c-states.crio.io", "disable", Options(wake_latency=0)),
+        ("cpu-c-states.crio.io", "max_latency:10", Options(wake_latency=10)),
+        ("cpu-freq-governor.crio.io", "performance", Options(governor="performance")),
+        ("cpu-quota.crio.io", "disable", Options()),
+    ],
+)
+def test_crios_annotations(key, value, expected):
+    assert read(relevant({key: value})) == (expected, [])
+
+
+def test_ours_win_over_crios_whose_bad_values_are_named():
+    annotations = {"irq-load-balancing.crio.io": "disable", "corepin.dev/interrupts": "keep"}
+    options, [problem] = read(annotations | {"cpu-c-states.crio.io": "max_latency:soon"})
+    assert options == Options() and problem.endswith("enable, disable, max_latency:MICROSECONDS")
 
 
 def test_a_container_overrides_its_pod_key_by_key():

@@ -18,7 +18,7 @@ def classes(classified):
 
 
 def reasons(classified, machine=None):
-    return [notice.reason for notice in notices(machine or server(), classified)]
+    return [notice.reason for notice in notices(machine or server(), Policy(), classified)]
 
 
 @pytest.mark.parametrize(
@@ -97,7 +97,7 @@ def test_annotations_for_a_missing_container_are_a_mistake_only_once_all_are_kno
 
 
 def test_a_core_type_that_is_a_typo_is_named_with_this_machines_types():
-    [notice] = notices(hybrid(), classified_pod(pod("p", "2", core_type="atum")))
+    [notice] = notices(hybrid(), Policy(), classified_pod(pod("p", "2", core_type="atum")))
     assert notice.message.endswith("the allowed values are performance, efficiency, core, atom")
     assert reasons(classified_pod(pod("p", "2", core_type="atom")), hybrid()) == []
     assert reasons(classified_pod(pod("p", "2", core_type="efficiency"))) == []

@@ -11,9 +11,9 @@ from typing import ClassVar
 import pytest
 
 from corepin import features
-from corepin.apply.engine import NODE, Engine
+from corepin.apply.engine import NODE, TUNING, Engine
 from corepin.apply.journal import ORIGINALS, Journal
-from corepin.apply.setting import HostSetting, Phase, Setting, Write, text_of
+from corepin.apply.setting import Phase, Setting, TextSetting, Write, text_of
 from corepin.features.inputs import Intent
 from corepin.host import files
 from tests.unit.cgroup_tree import MACHINE, CgroupTree, make
@@ -34,6 +34,11 @@ class LaterText(Text):
     stage: ClassVar[int] = 1
 
 
+@dataclass(frozen=True, kw_only=True)
+class HostSetting(TextSetting):
+    saves_original: ClassVar[bool] = True
+
+
 class Host:
     """Owns the files a to e, which hold "old" at first, an engine, and a record of its writes."""
 
@@ -45,10 +50,10 @@ class Host:
             Path(path).write_text("old\n")
         self.restart()
 
-    def restart(self):
-        self.journal = Journal(self.state)
+    def restart(self, boot="first"):
+        self.journal = Journal(self.state, boot)
         self.journal.load()
-        self.engine = Engine(self.journal, files)
+        self.engine = Engine(self.journal, files.Files(), files.Files())
 
     def write(self, path, value):
         if path in self.refused:
@@ -166,7 +171,7 @@ def test_a_mark_that_could_not_be_written_is_reported_and_written_later(host):
 
 
 def test_the_journal_writes_nothing_before_it_is_loaded(tmp_path):
-    journal = Journal(tmp_path / "state")
+    journal = Journal(tmp_path / "state", "boot")
     journal.mark("m")
     assert not (tmp_path / "state").exists()
 
@@ -205,6 +210,24 @@ def test_a_file_of_the_host_is_not_written_until_its_original_is_on_disk(host):
     assert text(host.a) == "old"
 
 
+def test_a_reboot_forgets_the_originals(host):
+    host.apply(HostSetting(host.a, value="ours"))
+    host.restart(boot="second")
+    host.apply()
+    assert text(host.a) == "ours" and not (host.state / ORIGINALS).exists()
+
+
+def test_each_owner_restores_only_its_own_files(host):
+    host.engine.apply(
+        {NODE: [HostSetting(host.a, value="ours")], TUNING: [HostSetting(host.b, value="ours")]}
+    )
+    host.restart()
+    host.apply()
+    assert [text(host.a), text(host.b)] == ["old", "ours"]
+    host.engine.apply({TUNING: []})
+    assert text(host.b) == "old"
+
+
 def test_an_original_is_kept_while_it_cannot_be_restored(host):
     host.apply(HostSetting(host.a, value="ours"))
     host.refused.add(host.a)
@@ -216,7 +239,15 @@ def test_an_original_is_kept_while_it_cannot_be_restored(host):
     assert text(host.a) == "old"
 
 
-@pytest.mark.parametrize("content", ['{"PATH": ["ol', "[]", '{"PATH": ["old"]}', '{"PATH": 1}'])
+@pytest.mark.parametrize(
+    "content",
+    [
+        '{"PATH": ["ol',
+        "[]",
+        "{}",
+        *(f'{{"boot": "first", "files": {{"PATH": {bad}}}}}' for bad in ('["old"]', 1)),
+    ],
+)
 def test_corrupt_originals_leave_the_files_as_they_are(host, content):
     host.apply(HostSetting(host.a, value="ours"))
     (host.state / ORIGINALS).write_text(content.replace("PATH", host.a))
@@ -226,21 +257,21 @@ def test_corrupt_originals_leave_the_files_as_they_are(host, content):
 
 
 NEW_FEATURE = """
-from corepin.apply.setting import HostSetting
 from corepin.features.inputs import Intent
+from corepin.features.tuning import ValueSetting
 
 def for_node(context, node):
     if context.intent is Intent.ENFORCE:
-        yield HostSetting(f"{context.layout.root}/governor", value="performance")
+        yield ValueSetting(f"{context.layout.root}/governor", annotation="", cpus=None, value="performance")
 """
 
 
 def test_a_new_feature_is_one_new_file(tmp_path, monkeypatch, request):
-    (tmp_path / "governors.py").write_text(NEW_FEATURE)
+    (tmp_path / "novel.py").write_text(NEW_FEATURE)
     monkeypatch.setattr(features, "__path__", [*features.__path__, str(tmp_path)])
     features._features.cache_clear()
     request.addfinalizer(features._features.cache_clear)
-    request.addfinalizer(lambda: sys.modules.pop("corepin.features.governors", None))
+    request.addfinalizer(lambda: sys.modules.pop("corepin.features.novel", None))
     make(tmp_path, 2, "kubepods")
     (governor := tmp_path / "sys/fs/cgroup/governor").write_text("powersave\n")
     CgroupTree(tmp_path).apply([], {}, MACHINE.cpus)

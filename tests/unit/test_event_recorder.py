@@ -4,6 +4,7 @@ from corepin.agent.decision import Decision, make_plan
 from corepin.agent.enforcer import Enforced
 from corepin.agent.events import MOST_AT_ONCE, EventRecorder
 from corepin.agent.mode import NRI
+from corepin.agent.tuning_report import Tuned
 from corepin.agent.view import AgentView, Counters
 from corepin.features.inputs import Intent
 from dev.manifests import pod
@@ -16,7 +17,7 @@ def view(*manifests, verified=True):
     plan = make_plan(inputs, NRI, {}, None)
     enforced = Enforced(frozenset(plan.assignments if verified else ()))
     decision = Decision(inputs, NRI, Intent.ENFORCE, plan)
-    return AgentView(decision, enforced, plan.assignments, {}, frozenset(), "", Counters(0, 0, 0, 0))
+    return AgentView(decision, enforced, Tuned(), plan.assignments, {}, frozenset(), "", Counters(0, 0, 0, 0))
 
 
 def test_a_pod_that_keeps_changing_its_annotations_silences_only_itself():

@@ -248,6 +248,11 @@ spec:
                       type: boolean
                       description: True if it has a class label or a hard demand, and began to run before it was
                         pinned.
+                    tuning:
+                      additionalProperties:
+                        type: string
+                      type: object
+                      description: The tuning annotations that are in force for it, as read back from the kernel.
                   required:
                   - namespace
                   - pod
@@ -304,6 +309,22 @@ spec:
                 description: 'What keeps other tasks off LSE containers'' CPUs. kernel: cpuset partitions, with
                   or without the agent. agent: plain cpusets. The Enforcing condition says why. It is absent while
                   nothing is enforced.'
+              tuning:
+                properties:
+                  mounted:
+                    description: The agent can reach the host's files for tuning.
+                    type: boolean
+                  nohzFull:
+                    description: CPUs whose timer tick stops while they run one task.
+                    type: string
+                  rcuNocbs:
+                    description: CPUs whose RCU callbacks run elsewhere.
+                    type: string
+                  managedIrq:
+                    description: CPUs that the boot argument isolcpus=managed_irq names.
+                    type: string
+                type: object
+                description: What the chart and the kernel's boot arguments provide, while the policy enables tuning.
               policy:
                 properties:
                   name:

@@ -49,15 +49,18 @@ variables:
 - name: annotationsAllowed
   expression: '{"pin": ["true", "false"], "numa": ["pack", "distribute", "single"], "cores": ["pack", "whole", "spread"],
     "core-type": ["performance", "efficiency", "core", "atom", "lowpower", "big", "mid", "little"], "memory": ["free",
-    "bind"], "isolated": ["false", "true"], "cpu-burst": ["none", "kernel", "quota", "auto"]}'
+    "bind"], "isolated": ["false", "true"], "cpu-burst": ["none", "kernel", "quota", "auto"], "interrupts": ["keep",
+    "away"], "load-balancing": ["true", "false"], "wake-latency": [], "governor": ["performance", "powersave", "schedutil",
+    "ondemand", "conservative", "userspace"]}'
 - name: annotationsChanged
   expression: variables.pod.?annotations.orValue({}).filter(key, key.matches('^([^/]*[.])?corepin[.]dev/') && !(key
     in variables.oldPod.?annotations.orValue({}) && variables.oldPod.?annotations.orValue({})[key] == variables.pod.annotations[key]))
 - name: annotationsUnknown
   expression: variables.annotationsChanged.filter(key, !(key.split('/')[1] in variables.annotationsAllowed))
 - name: annotationsBad
-  expression: variables.annotationsChanged.filter(key, key.split('/')[1] in variables.annotationsAllowed && !variables.annotationsAllowed[key.split('/')[1]].exists(value,
-    value.lowerAscii() == variables.pod.annotations[key].trim().lowerAscii()))
+  expression: 'variables.annotationsChanged.filter(key, key.split(''/'')[1] in variables.annotationsAllowed && !(size(variables.annotationsAllowed[key.split(''/'')[1]])
+    == 0 ? variables.pod.annotations[key].trim().matches(''^[0-9]{1,9}$'') : variables.annotationsAllowed[key.split(''/'')[1]].exists(value,
+    value.lowerAscii() == variables.pod.annotations[key].trim().lowerAscii())))'
 - name: labelsAllowed
   expression: '{"qos-class": ["LSE", "LSR", "LS", "BE", "SYSTEM"]}'
 - name: labelsChanged
@@ -66,18 +69,21 @@ variables:
 - name: labelsUnknown
   expression: variables.labelsChanged.filter(key, !(key.split('/')[1] in variables.labelsAllowed))
 - name: labelsBad
-  expression: variables.labelsChanged.filter(key, key.split('/')[1] in variables.labelsAllowed && !variables.labelsAllowed[key.split('/')[1]].exists(value,
-    value.lowerAscii() == variables.pod.labels[key].trim().lowerAscii()))
+  expression: 'variables.labelsChanged.filter(key, key.split(''/'')[1] in variables.labelsAllowed && !(size(variables.labelsAllowed[key.split(''/'')[1]])
+    == 0 ? variables.pod.labels[key].trim().matches(''^[0-9]{1,9}$'') : variables.labelsAllowed[key.split(''/'')[1]].exists(value,
+    value.lowerAscii() == variables.pod.labels[key].trim().lowerAscii())))'
 validations:
 - expression: size(variables.annotationsUnknown) == 0
   messageExpression: '''unknown annotation '' + variables.annotationsUnknown[0] + ''; the known annotations are
     corepin.dev/pin, corepin.dev/numa, corepin.dev/cores, corepin.dev/core-type, corepin.dev/memory, corepin.dev/isolated,
-    corepin.dev/cpu-burst'''
+    corepin.dev/cpu-burst, corepin.dev/interrupts, corepin.dev/load-balancing, corepin.dev/wake-latency, corepin.dev/governor'''
 - expression: size(variables.annotationsBad) == 0
-  messageExpression: variables.annotationsBad[0] + ' must be one of ' + variables.annotationsAllowed[variables.annotationsBad[0].split('/')[1]].join(',
-    ')
+  messageExpression: 'variables.annotationsBad[0] + '' must be '' + (size(variables.annotationsAllowed[variables.annotationsBad[0].split(''/'')[1]])
+    == 0 ? ''a whole number of microseconds, of up to nine digits'' : ''one of '' + variables.annotationsAllowed[variables.annotationsBad[0].split(''/'')[1]].join('',
+    ''))'
 - expression: size(variables.labelsUnknown) == 0
   messageExpression: '''unknown label '' + variables.labelsUnknown[0] + ''; the known labels are corepin.dev/qos-class'''
 - expression: size(variables.labelsBad) == 0
-  messageExpression: variables.labelsBad[0] + ' must be one of ' + variables.labelsAllowed[variables.labelsBad[0].split('/')[1]].join(',
-    ')
+  messageExpression: 'variables.labelsBad[0] + '' must be '' + (size(variables.labelsAllowed[variables.labelsBad[0].split(''/'')[1]])
+    == 0 ? ''a whole number of microseconds, of up to nine digits'' : ''one of '' + variables.labelsAllowed[variables.labelsBad[0].split(''/'')[1]].join('',
+    ''))'

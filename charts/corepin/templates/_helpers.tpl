@@ -64,6 +64,19 @@ securityContext:
 {{- if $result }}true{{ end }}
 {{- end }}
 
+{{/* "true" or nothing. An absent agent.tuningMounts counts as auto. */}}
+{{- define "corepin.tuningMounts" -}}
+{{- $result := eq (toString .Values.agent.tuningMounts) "true" }}
+{{- if not (kindIs "bool" .Values.agent.tuningMounts) }}
+  {{- $installed := lookup "apps/v1" "DaemonSet" .Release.Namespace "corepin" }}
+  {{- $result = eq (dig "metadata" "annotations" "corepin.dev/tuning-mounts" "" $installed) "true" }}
+  {{- range append (values .Values.policies) .Values.policy }}
+    {{- $result = or $result (get (get . "tuning" | default dict) "enabled") }}
+  {{- end }}
+{{- end }}
+{{- if and $result (not (include "corepin.publishOnly" .)) }}true{{ end }}
+{{- end }}
+
 {{/*
 The agent's capabilities, as a JSON list. An absent agent.sysAdmin counts as true, because `helm upgrade
 --reuse-values` from an older chart brings no new defaults. The name has no CAP_ prefix, because the API server

@@ -1,5 +1,6 @@
 {{- $publishOnly := include "corepin.publishOnly" . | empty | not }}
 {{- $capabilities := include "corepin.agentCapabilities" . | fromJsonArray }}
+{{- $tuning := include "corepin.tuningMounts" . | empty | not }}
 {{- $paths := .Values.hostPaths }}
 apiVersion: apps/v1
 kind: DaemonSet
@@ -9,6 +10,7 @@ metadata:
   {{- include "corepin.labels" "agent" | nindent 2 }}
   annotations:
     corepin.dev/publish-only: {{ quote $publishOnly }}
+    corepin.dev/tuning-mounts: {{ quote $tuning }}
 spec:
   selector:
     matchLabels:
@@ -42,6 +44,9 @@ spec:
             - --metrics-port={{ .Values.metrics.port }}
             {{- if $publishOnly }}
             - --publish-only
+            {{- end }}
+            {{- if $tuning }}
+            - --irqbalance-folder=/host/var/run/irqbalance
             {{- end }}
           env:
             - {name: NODE_NAME, valueFrom: {fieldRef: {fieldPath: spec.nodeName}}}
@@ -91,6 +96,14 @@ spec:
             - {name: state, mountPath: /host/var/lib/corepin}
             - {name: nri, mountPath: /host/run/nri, readOnly: true}
             {{- end }}
+            {{- if $tuning }}
+            - {name: irq, mountPath: /host/proc/irq}
+            - {name: cmdline, mountPath: /host/proc/cmdline, readOnly: true}
+            - {name: cpu, mountPath: /host/sys/devices/system/cpu}
+            - {name: workqueue, mountPath: /host/sys/devices/virtual/workqueue}
+            # The parent, because systemd replaces irqbalance's own folder at each restart.
+            - {name: run, mountPath: /host/var/run, readOnly: true, mountPropagation: HostToContainer}
+            {{- end }}
       volumes:
         - {name: policy, configMap: {name: corepin}}
         - {name: devices, hostPath: {path: "{{ $paths.sys }}/devices", type: Directory}}
@@ -102,4 +115,11 @@ spec:
         {{- if not $publishOnly }}
         - {name: state, hostPath: {path: "{{ $paths.state }}", type: DirectoryOrCreate}}
         - {name: nri, hostPath: {path: "{{ $paths.nri }}", type: DirectoryOrCreate}}
+        {{- end }}
+        {{- if $tuning }}
+        - {name: irq, hostPath: {path: "{{ $paths.proc }}/irq", type: Directory}}
+        - {name: cmdline, hostPath: {path: "{{ $paths.proc }}/cmdline", type: File}}
+        - {name: cpu, hostPath: {path: "{{ $paths.sys }}/devices/system/cpu", type: Directory}}
+        - {name: workqueue, hostPath: {path: "{{ $paths.sys }}/devices/virtual/workqueue", type: Directory}}
+        - {name: run, hostPath: {path: "{{ $paths.run | default "/run" }}", type: Directory}}
         {{- end }}

@@ -3,8 +3,9 @@
 import asyncio
 from itertools import count
 
+from corepin.agent.tuner import Tuner
 from corepin.agent.work_queue import WorkQueue
-from corepin.apply.engine import NODE, Engine
+from corepin.apply.engine import HOST_OWNERS, NODE, TUNING, Engine
 from corepin.apply.journal import Journal
 from corepin.host.cgroups import Cgroups, PodCgroup, pod_of
 from corepin.host.open_files import OpenFiles
@@ -18,10 +19,16 @@ class Auditor:
     """Owns each pod's containers as of the last audit. It only reads, and queues what it finds."""
 
     def __init__(
-        self, cgroups: Cgroups, engine: Engine, journal: Journal, open_files: OpenFiles, queue: WorkQueue
+        self,
+        cgroups: Cgroups,
+        engine: Engine,
+        journal: Journal,
+        open_files: OpenFiles,
+        tuner: Tuner,
+        queue: WorkQueue,
     ) -> None:
         self._cgroups, self._engine, self._journal = cgroups, engine, journal
-        self._files, self._queue = open_files, queue
+        self._files, self._tuner, self._queue = open_files, tuner, queue
         self._listed: dict[str, PodCgroup | None] = {}
 
     async def run(self) -> None:
@@ -44,8 +51,15 @@ class Auditor:
         if cgroups.layout.kubepods:
             self._journal.retain_pods(cgroups.pods)
         self._files.close_unread()
-        before, self._listed = self._listed, {uid: cgroups.pod(uid) for uid in engine.owners if uid != NODE}
+        before, self._listed = (
+            self._listed,
+            {uid: cgroups.pod(uid) for uid in engine.owners if uid not in HOST_OWNERS},
+        )
         # Every owner's files are read, which keeps them open and watched.
-        suspects = {owner for owner in engine.owners if engine.has_drifted(owner) or full}
+        suspects = {
+            owner for owner in engine.owners if owner != TUNING and (engine.has_drifted(owner) or full)
+        }
+        if self._tuner.audit(full):
+            suspects.add(TUNING)
         relisted = (uid for uid, cgroup in self._listed.items() if cgroup != before.get(uid))
         self._queue.wake(*suspects, *relisted, *engine.failing)

@@ -8,7 +8,7 @@ from corepin.agent.decision import Decision
 from corepin.agent.exclusivity import PartitionMonitor, PartitionResult, why_no_partitions
 from corepin.api.base import NO_CPUS
 from corepin.api.pod import Pod
-from corepin.apply.engine import NODE, Engine
+from corepin.apply.engine import HOST_OWNERS, NODE, TUNING, Engine
 from corepin.apply.journal import Journal
 from corepin.apply.setting import Setting
 from corepin.features import cpusets, node_settings, partitions, pod_settings
@@ -26,6 +26,7 @@ class Enforced(NamedTuple):
     """What the kernel's files were read back to hold."""
 
     pinned: frozenset[Key] = frozenset()
+    partitioned: frozenset[Key] = frozenset()
     no_partitions: str = ""  # It says why some or all LSE CPUs are not in partitions.
     problems: tuple[Problem, ...] = ()
     complete: bool = True  # No write has failed, and none is left for a later pass.
@@ -71,7 +72,7 @@ class Enforcer:
         pods are then done in this call, so a container's start doesn't wait for all others.
         """
         if not decision.intent:
-            self._engine.forget(list(self._engine.owners))
+            self._engine.forget(set(self._engine.owners) - {TUNING})
             self._decision = self._context = self._node = None
             self._stale, self.enforced = set(), Enforced(known_cpus=self.enforced.known_cpus)
             return
@@ -118,7 +119,7 @@ class Enforcer:
         if changed.union(recheck) & self._wanted.keys() - self._cgroups.pods.keys():
             self._cgroups.find_pods()
         present = self._cgroups.pods.keys()
-        self._engine.forget(set(self._engine.owners) - present - {NODE})
+        self._engine.forget(set(self._engine.owners).difference(present, HOST_OWNERS))
         self._stale = (self._stale | changed | (present - self._engine.owners)) & present
         pins = {uid for uid in changed for pods in (old, self._wanted) if uid in pods and pods[uid].has_pins}
         return pins.union(recheck) & (present | {NODE})
@@ -189,7 +190,7 @@ class Enforcer:
         self, decision: Decision, context: Context, pinned: list[tuple[str, Placement]]
     ) -> Enforced:
         engine = self._engine
-        failed = {owner for owner in engine.failing if engine.problems(owner)}
+        failed = {owner for owner in engine.failing if owner != TUNING and engine.problems(owner)}
         lasting = (owner for owner in failed if engine.failing[owner] >= ATTEMPTS_BEFORE_REPORT)
         known_cpus = self.enforced.known_cpus
         if context.intent is Intent.ENFORCE and NODE not in failed:
@@ -199,6 +200,7 @@ class Enforcer:
         files = {placement.request.key: self._file(placement, cpusets.FILE) for _, placement in pinned}
         return Enforced(
             frozenset(key for key, path in files.items() if engine.holds(key[0], path)),
+            self._partitions.valid,
             why_no_partitions(decision) or self._partitions.error,
             tuple(sorted({problem for owner in lasting for problem in engine.problems(owner)})),
             not (self._stale or failed),

@@ -65,8 +65,8 @@ class EventRecorder:
 def _topics(
     view: AgentView, pod: ClassifiedPod, before: list[str], refused: Mapping[Key, str]
 ) -> Iterator[_Topic]:
-    topology = view.decision.plan.capacity.topology
-    for notice in notices(topology, pod):
+    topology, policy = view.decision.plan.capacity.topology, view.decision.plan.capacity.policy
+    for notice in notices(topology, policy, pod):
         yield _Topic(notice.message, Event("Warning", *notice))
     for placement in view.decision.plan.placements[pod.pod.uid]:
         key, container = placement.request.key, placement.request.container
@@ -82,6 +82,9 @@ def _topics(
             meanwhile = "" if placement.held_back else f", and runs as {placement.qos} meanwhile"
             message = f"container {name} is waiting for CPUs{meanwhile}: {placement.unmet}"
             yield _warning(f"{name} waits", "Waiting", message)
+        if key in view.tuned.containers:
+            for notice in view.tuned.containers[key].notices:
+                yield _Topic(notice.message, Event("Warning", *notice))
         if key in refused:
             message = f"container {name} keeps CPUs {placement.cpus}, because its resize is refused"
             yield _warning(f"{name} resize refused", "ResizeRefused", f"{message}: {refused[key]}")

@@ -23,10 +23,11 @@ def why_no_partitions(decision: Decision) -> str:
 
 
 class PartitionMonitor:
-    """Owns the partitions that have failed. Until one has worked, the last failure stays in `error`."""
+    """Owns which partitions hold. Until one has worked, the last failure stays in `error`."""
 
     def __init__(self) -> None:
         self._failed: dict[Key, str] = {}
+        self.valid: frozenset[Key] = frozenset()
         self._last_error = ""
         self._has_worked = False
 
@@ -38,8 +39,9 @@ class PartitionMonitor:
     def update(self, results: list[PartitionResult]) -> bool:
         """Returns whether other partitions have failed than before."""
         before, self._failed = self._failed, {key: error for key, error in results if error}
+        self.valid = frozenset(key for key, error in results if not error)
         self._last_error = min(self._failed.values(), default=self._last_error)
-        self._has_worked = self._has_worked or len(results) > len(self._failed)
+        self._has_worked = self._has_worked or bool(self.valid)
         return before.keys() != self._failed.keys()
 
     def unpartitioned(self, pinned: Iterable[Placement], enabled: bool) -> CPUSet:

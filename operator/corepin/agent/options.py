@@ -13,6 +13,7 @@ class Options:
     agent_pod: str | None = None
     publish_only: bool = False
     log_format: str = "text"
+    irqbalance_folder: Path | None = None
 
     @property
     def state_folder(self) -> Path:

@@ -7,14 +7,18 @@ from corepin.agent.decider import Decider
 from corepin.agent.metrics import NRI_SECONDS
 from corepin.agent.starts import StartTracker
 from corepin.agent.work_queue import WorkQueue
+from corepin.api.crio import HOUSEKEEPING_VARIABLE
 from corepin.host.cgroups import Cgroups
 from corepin.nri import api_pb2 as api
 from corepin.nri.other_plugin import PLACED, OtherPlugin
 from corepin.nri.pods import RefusedResize, RuntimePods
 from corepin.nri.records import Records
 from corepin.nri.session import Refusal
+from corepin.planner import tuning
+from corepin.planner.capacity import NodeCapacity
 from corepin.planner.plan import Placement
 from corepin.sources.devices import PodResources
+from corepin.topology import CPUSet
 
 CPUS_VARIABLE = "COREPIN_CPUS"
 UPDATES_PER_STOP = 2  # Each update holds up every creation for some 15 ms.
@@ -67,9 +71,10 @@ class Plugin:
             return api.Adjustment(annotations={PLACED: "true"})
         if self._needs_pod_cpuset_first(pod, placement):
             self.reconcile({pod.uid})
+        variables = _variables(decision.plan.capacity, pod.namespace, placement)
         return api.Adjustment(
             annotations={PLACED: "true"},
-            env=[api.Adjustment.Variable(key=CPUS_VARIABLE, value=str(placement.cpus))],
+            env=[api.Adjustment.Variable(key=name, value=str(cpus)) for name, cpus in variables.items()],
             linux=api.Adjustment.Linux(resources=self.records.on_create(pod.uid, placement)),
         )
 
@@ -139,3 +144,9 @@ class Plugin:
         """On cgroup v1 the runtime fails to create a container on CPUs that the pod's cgroup lacks."""
         layout, cgroup = self.cgroups.layout, self.cgroups.pods.get(pod.uid)
         return layout.version == 1 and not (cgroup and placement.cpus <= layout.cpuset(cgroup))
+
+
+def _variables(capacity: NodeCapacity, namespace: str, placement: Placement) -> dict[str, CPUSet]:
+    first_core = tuning.housekeeping_cpus(capacity.topology, placement.request.options, placement.cpus)
+    is_tuned = first_core and placement.qos == "LSE" and tuning.allows(capacity.policy.spec, namespace)
+    return {CPUS_VARIABLE: placement.cpus} | ({HOUSEKEEPING_VARIABLE: first_core} if is_tuned else {})

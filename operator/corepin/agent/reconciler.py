@@ -10,6 +10,7 @@ from corepin.agent.decision import Decision
 from corepin.agent.enforcer import ATTEMPTS_BEFORE_REPORT, Enforcer
 from corepin.agent.metrics import RECONCILE_SECONDS
 from corepin.agent.starts import StartTracker
+from corepin.agent.tuner import Tuner
 from corepin.agent.undo import Undo
 from corepin.agent.usage_controller import UsageController
 from corepin.agent.view import AgentView, Counters
@@ -28,6 +29,7 @@ class Reconciler:
 
     decider: Decider
     enforcer: Enforcer
+    tuner: Tuner
     engine: Engine
     undo: Undo
     assignments: AssignmentStore
@@ -56,6 +58,7 @@ class Reconciler:
             self.starts.observe(decision.plan)
             self._observed = decision
         self.enforcer.enforce(decision, recheck, backlog)
+        self.tuner.tune(decision, self.enforcer.enforced, recheck)
         self.nri.want(decision.mode.wants_nri, resync=self.undo.needs_resync(decision))
         if self.undo.advance(decision, self.enforcer.enforced.complete) or self.enforcer.has_backlog:
             self.queue.wake()
@@ -70,6 +73,7 @@ class Reconciler:
         return AgentView(
             self.decider.latest,
             self.enforcer.enforced,
+            self.tuner.tuned,
             self.assignments.current,
             self.starts.started_pinned,
             self.starts.unpinned,

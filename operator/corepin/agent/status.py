@@ -7,7 +7,7 @@ from itertools import groupby
 from corepin.agent.decision import Decision
 from corepin.agent.view import AgentView
 from corepin.api.base import Object
-from corepin.api.node_topology import Condition, Status
+from corepin.api.node_topology import Assignment, Condition, Status
 from corepin.kube import nrt
 from corepin.kube.conditions import Problem
 from corepin.kube.node import Node
@@ -23,17 +23,13 @@ def build_status(view: AgentView, ready: Condition, agent_pod: str | None) -> St
     snapshot, mode = view.decision.snapshot, view.decision.mode
     status = report(_as_published(view.decision), snapshot.allocations.devices)
     bursts = mode.enforcing and status.policy.spec.burst.enabled
-    assignments = [
-        a.model_copy(update={"started_unpinned": True})
-        if (a.uid, a.container) in view.started_unpinned
-        else a
-        for a in status.assignments
-    ]
+    assignments = [_as_enforced(view, assignment) for assignment in status.assignments]
     return status.model_copy(
         update={
             "assignments": assignments if mode.enforcing else status.assignments,
             "enforcement": mode.enforcement,
             "exclusivity": ("agent" if view.enforced.no_partitions else "kernel") if mode.enforcing else None,
+            "tuning": view.tuned.support,
             "share_pool": snapshot.usage.published.share_pool if bursts else None,
             "cgroup_version": snapshot.host.cgroup_version,
             "conditions": [ready, _enforcing(view)],
@@ -49,7 +45,7 @@ def find_problems(view: AgentView, watch_error: str, checkpoint_error: str) -> l
     problems = [
         Problem("InternalError", view.error),
         Problem("BadPolicy", snapshot.policy.error),
-        *_one_for_each_reason(view.enforced.problems),
+        *_one_for_each_reason(view.enforced.problems + view.tuned.problems),
         Problem("UnreadableTopology", snapshot.host.topology_error),
         Problem("NRIFailing", snapshot.nri.cause if snapshot.nri.phase == "failing" else ""),
         Problem("WatchFailing", watch_error),
@@ -83,6 +79,17 @@ def refused_resizes(decision: Decision) -> dict[Key, str]:
     }
 
 
+def _as_enforced(view: AgentView, assignment: Assignment) -> Assignment:
+    key = (assignment.uid, assignment.container)
+    tuning, started_unpinned = view.tuned.containers.get(key), key in view.started_unpinned
+    if not (tuning or started_unpinned):
+        return assignment
+    in_force = dict(tuning.in_force) if tuning else None
+    return assignment.model_copy(
+        update={"started_unpinned": started_unpinned or None, "tuning": in_force or None}
+    )
+
+
 def _as_published(decision: Decision) -> Plan:
     plan, size = decision.plan, decision.snapshot.usage.published.best_effort_size
     placements = dict(plan.placements)
@@ -110,5 +117,7 @@ def _enforcing(view: AgentView) -> Condition:
 
 
 def _one_for_each_reason(problems: tuple[Problem, ...]) -> Iterator[Problem]:
-    for reason, (first, *others) in groupby(reversed(problems), key=lambda problem: problem.reason):
+    for reason, (first, *others) in groupby(
+        sorted(problems, reverse=True), key=lambda problem: problem.reason
+    ):
         yield Problem(reason, first.message + (f" (and {len(others)} more)" if others else ""))

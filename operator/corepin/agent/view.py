@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from corepin.agent.decision import Decision
 from corepin.agent.enforcer import Enforced
+from corepin.agent.tuning_report import Tuned
 from corepin.planner.accumulator import Assignment
 from corepin.planner.classes import Key
 
@@ -21,6 +22,7 @@ class Counters(NamedTuple):
 class AgentView:
     decision: Decision
     enforced: Enforced
+    tuned: Tuned
     assignments: Mapping[Key, Assignment]  # The plan shows the kubelet's instead, while that is in charge.
     started_pinned: Mapping[str, bool]
     started_unpinned: frozenset[Key]

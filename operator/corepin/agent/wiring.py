@@ -18,14 +18,17 @@ from corepin.agent.reporter import Reporter
 from corepin.agent.snapshot import Sources
 from corepin.agent.starts import StartTracker
 from corepin.agent.takeover import Takeover
+from corepin.agent.tuner import Tuner
 from corepin.agent.undo import Undo
 from corepin.agent.usage_controller import UsageController
 from corepin.agent.work_queue import WorkQueue
-from corepin.apply.engine import Engine
-from corepin.apply.journal import Journal
+from corepin.apply.engine import TUNING, Engine
+from corepin.apply.journal import Journal, boot_id
 from corepin.host.cgroups import Cgroups
+from corepin.host.irqbalance import IrqBalance
 from corepin.host.lock import try_lock
 from corepin.host.open_files import OpenFiles
+from corepin.host.tunables import Tunables
 from corepin.host.watcher import Watcher
 from corepin.kube.client import Client
 from corepin.kube.informer import Informer
@@ -50,7 +53,11 @@ class Agent:
         self._options, self._client, root = options, client, options.host_root
         self.queue = queue = WorkQueue()
         self._watcher = Watcher()
-        cgroups, open_files, journal = Cgroups(root), OpenFiles(self._watcher), Journal(options.state_folder)
+        cgroups, open_files = Cgroups(root), OpenFiles(self._watcher)
+        journal = Journal(options.state_folder, boot_id(root))
+        sockets = options.irqbalance_folder or root / "run/irqbalance"
+        self.irqbalance = IrqBalance(str(sockets), partial(queue.wake, TUNING))
+        tunables = Tunables(str(root).rstrip("/"), self.irqbalance)
         self.reporter = Reporter(options, client)
 
         pods = PodStore(options.node_name, cgroups, queue.wake)
@@ -69,7 +76,8 @@ class Agent:
 
         self._assignments, other_plugin = AssignmentStore(), OtherPlugin(journal)
         decider = Decider(self._sources, self._assignments, Takeover(cgroups, journal), other_plugin)
-        engine, records = Engine(journal, open_files), Records(journal)
+        engine, records = Engine(journal, open_files, tunables), Records(journal)
+        self._tuner = Tuner(engine, journal, tunables)
         self._enforcer, self._starts = (
             Enforcer(cgroups, engine, journal, options.agent_pod),
             StartTracker(cgroups),
@@ -77,6 +85,7 @@ class Agent:
         self.reconciler = Reconciler(
             decider,
             self._enforcer,
+            self._tuner,
             engine,
             Undo(journal, engine, records, pods),
             self._assignments,
@@ -100,7 +109,7 @@ class Agent:
             self.reporter.was_enforcing,
         )
         self.poller = Poller(self._sources, decider, self._assignments, queue)
-        self.auditor = Auditor(cgroups, engine, journal, open_files, queue)
+        self.auditor = Auditor(cgroups, engine, journal, open_files, self._tuner, queue)
         self._has_lock = options.publish_only or self._take_lock()
         queue.wake()
 
@@ -112,6 +121,7 @@ class Agent:
             self.poller.run(),
             self.auditor.run(),
             self.auditor.follow(self._watcher),
+            self.irqbalance.run(lambda: self._tuner.is_needed),
             watch(self._client, self.informers),
             self._sources.pods.confirm(self._client),
             self._sources.devices.run(),

@@ -1,10 +1,12 @@
-"""The class label and the annotations by which a pod says what it wants, ours and Koordinator's."""
+"""The class label and the annotations by which a pod says what it wants: ours, Koordinator's and CRI-O's."""
 
 import json
+import re
 from collections.abc import Iterator, Mapping
 from typing import Any, Literal, NamedTuple, get_args
 
 from corepin.allocator import CorePolicy, NumaPolicy
+from corepin.api import crio
 from corepin.api.base import GROUP, quote
 from corepin.api.policy import BurstMode, MemoryPolicy
 from corepin.topology.core_types import TIERS
@@ -14,7 +16,7 @@ QoSClass = Literal["LSE", "LSR", "LS", "BE", "SYSTEM"]
 CLASSES: tuple[QoSClass, ...] = get_args(QoSClass)
 CLASS_LABELS = (f"{GROUP}/qos-class", "koordinator.sh/qosClass")  # the first that is valid decides
 
-# Each key with its values. A node also accepts the names of its own core types.
+# Each key with its values. A key without values takes a number.
 KEYS: dict[str, tuple[str, ...]] = {
     "pin": ("true", "false"),
     "numa": get_args(NumaPolicy),
@@ -23,7 +25,13 @@ KEYS: dict[str, tuple[str, ...]] = {
     "memory": get_args(MemoryPolicy),
     "isolated": ("false", "true"),
     "cpu-burst": get_args(BurstMode),
+    "interrupts": ("keep", "away"),
+    "load-balancing": ("true", "false"),
+    "wake-latency": (),
+    "governor": ("performance", "powersave", "schedutil", "ondemand", "conservative", "userspace"),
 }
+NUMBER, NUMBER_IN_WORDS = "[0-9]{1,9}", "a whole number of microseconds, of up to nine digits"
+_NAMED_BY_NODE = ("core-type", "governor")  # A node may know more values of these keys.
 
 # Each row maps a field of a Koordinator annotation to our option, and its values to ours. A later row wins.
 _BIND = {"Default": None, "FullPCPUs": "pack", "SpreadByPCPUs": "spread", "ConstrainedBurst": None}
@@ -60,6 +68,10 @@ class Options(NamedTuple):
     kernel_burst_percent: int | None = None
     quota_percent: int | None = None
     burst_period_seconds: int | None = None
+    interrupts: Literal["keep", "away", "housekeeping"] = "keep"  # Only CRI-O's annotation has the last.
+    load_balancing: bool = True
+    wake_latency: int | None = None
+    governor: str | None = None
 
 
 class Annotations:
@@ -72,7 +84,8 @@ class Annotations:
             if key in annotations:
                 self._scopes[""].update(self._read_koordinator(key, annotations[key]))
         valid, invalid = _our_keys(annotations)
-        for key in sorted(valid[:MOST_ANNOTATIONS] + invalid[:MOST_INVALID]):
+        keys = valid[:MOST_ANNOTATIONS] + invalid[:MOST_INVALID]
+        for key in sorted(keys, key=lambda key: (not crio.is_crio(key), key)):  # Ours come last, and win.
             self._read(key, annotations[key])
         if len(valid) > MOST_ANNOTATIONS:
             self.problems.append(
@@ -89,15 +102,16 @@ class Annotations:
         return Options(**self._scopes[""] | self._scopes.get(container, {}))
 
     def _read(self, key: str, text: str) -> None:
-        prefix, _, name = key.partition("/")
-        value = text.strip().lower()
-        if name not in KEYS:
-            self.problems.append(f"unknown annotation {quote(key)}; the keys are {', '.join(KEYS)}")
-        elif _is_valid(key, text):
-            scope = self._scopes.setdefault(prefix.removesuffix(GROUP).removesuffix("."), {})
-            scope[name.replace("-", "_")] = value == "true" if "true" in KEYS[name] else value
+        name = key.partition("/")[2]
+        if parsed := _parse(key, text):
+            container, option, value = parsed
+            self._scopes.setdefault(container, {})[option] = value
+        elif crio.is_crio(key):
+            self.problems.append(bad_value(key, text, crio.allowed(key)))
+        elif name in KEYS:
+            self.problems.append(bad_value(key, text, KEYS[name] or (NUMBER_IN_WORDS,)))
         else:
-            self.problems.append(bad_value(key, text, KEYS[name]))
+            self.problems.append(f"unknown annotation {quote(key)}; the keys are {', '.join(KEYS)}")
 
     def _read_koordinator(self, key: str, text: str) -> Iterator[tuple[str, object]]:
         try:
@@ -125,12 +139,23 @@ def bad_value(key: str, value: str, allowed: tuple[str, ...]) -> str:
 
 def _is_ours(key: str) -> bool:
     prefix, slash, _ = key.partition("/")
-    return bool(slash) and f".{prefix}".endswith(f".{GROUP}")
+    return (bool(slash) and f".{prefix}".endswith(f".{GROUP}")) or crio.is_crio(key)
 
 
-def _is_valid(key: str, text: str) -> bool:
-    name, value = key.partition("/")[2], text.strip().lower()
-    return value in KEYS.get(name, ()) or (name == "core-type" and value.isidentifier() and len(value) < 64)
+def _parse(key: str, text: str) -> tuple[str, str, object] | None:
+    """Returns the container, the option and its value, or None if the key or the value is invalid."""
+    value = text.strip().lower()
+    if crio.is_crio(key):
+        return crio.read(key, value)
+    prefix, _, name = key.partition("/")
+    container, option = prefix.removesuffix(GROUP).removesuffix("."), name.replace("-", "_")
+    if (values := KEYS.get(name)) is None:
+        return None
+    if not values:
+        return (container, option, int(value)) if re.fullmatch(NUMBER, value) else None
+    if value in values or (name in _NAMED_BY_NODE and value.isidentifier() and len(value) < 64):
+        return container, option, value == "true" if "true" in values else value
+    return None
 
 
 def _our_keys(metadata: Mapping[str, str]) -> tuple[list[str], list[str]]:
@@ -138,7 +163,7 @@ def _our_keys(metadata: Mapping[str, str]) -> tuple[list[str], list[str]]:
     valid: list[str] = []
     invalid: list[str] = []
     for key in sorted(filter(_is_ours, metadata), key=lambda key: (not key.startswith(f"{GROUP}/"), key)):
-        (valid if _is_valid(key, metadata[key]) else invalid).append(key)
+        (valid if _parse(key, metadata[key]) else invalid).append(key)
     return valid, invalid
 
 

@@ -91,6 +91,8 @@ class Assignment(ContainerStatus):
     """The zones that its memory is bound to, if it is."""
     started_unpinned: bool | None = None
     """True if it has a class label or a hard demand, and began to run before it was pinned."""
+    tuning: dict[str, str] | None = None
+    """The tuning annotations that are in force for it, as read back from the kernel."""
 
 
 class Waiting(ContainerStatus):
@@ -113,6 +115,17 @@ class Condition(Model):
         None
     )
     """When the status last changed."""
+
+
+class TuningSupport(Model):
+    mounted: bool = False
+    """The agent can reach the host's files for tuning."""
+    nohz_full: CPUList = Field(default_factory=CPUSet)
+    """CPUs whose timer tick stops while they run one task."""
+    rcu_nocbs: CPUList = Field(default_factory=CPUSet)
+    """CPUs whose RCU callbacks run elsewhere."""
+    managed_irq: CPUList = Field(default_factory=CPUSet)
+    """CPUs that the boot argument isolcpus=managed_irq names."""
 
 
 class Summary(Model):
@@ -167,6 +180,8 @@ class Status(Model):
     exclusivity: Open[Exclusivity] | None = None
     """What keeps other tasks off LSE containers' CPUs. kernel: cpuset partitions, with or without the agent.
     agent: plain cpusets. The Enforcing condition says why. It is absent while nothing is enforced."""
+    tuning: TuningSupport | None = None
+    """What the chart and the kernel's boot arguments provide, while the policy enables tuning."""
     policy: Policy = Field(default_factory=Policy)
     """The policy in force."""
     share_pool: Open[SharePoolState] | None = None

@@ -185,6 +185,13 @@ class Partitions(Settings):
     cpusets keep others off those CPUs."""
 
 
+class Tuning(Settings):
+    enabled: bool = False
+    """Act on the annotations interrupts, load-balancing, wake-latency and governor, and on CRI-O's."""
+    namespaces: list[str] = Field(default=[])
+    """Only pods in these namespaces are tuned. Empty means all."""
+
+
 class PolicySpec(Settings):
     """Of the policies that select a node, the one of highest priority applies whole."""
 
@@ -213,6 +220,12 @@ class PolicySpec(Settings):
     """For schedulers that read NodeResourceTopology."""
     partitions: Partitions | None = None
     """cpuset partitions, through which the kernel keeps every other task off a pinned container's CPUs."""
+    tuning: Tuning | None = None
+    """Interrupts, load balancing and power settings for the CPUs of LSE containers that ask."""
+
+    @property
+    def tunes(self) -> bool:
+        return bool(self.tuning and self.tuning.enabled)
 
 
 class Policy(Model):

@@ -1,47 +1,43 @@
 """Reads kernel files, compares them with settings, writes what differs in order, and reads it back.
 
-Every setting has an owner: a pod, by its UID, or the node. A repair is the same call as a first write. When
-the node no longer has a setting for a file of the host, that file is restored from the journal.
+Every setting has an owner: a pod, by its UID, the node's cgroups, or tuning. A repair is the same call as a
+first write. When an owner no longer has a setting for a file of the host, that file is restored from the
+journal.
 """
 
+import errno
 import logging
 import os
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from corepin.apply.journal import Journal, Original
-from corepin.apply.setting import WRITE_FAILED, Phase, Read, Setting, Write, text_of
-from corepin.host import files
-from corepin.host.open_files import OpenFiles
+from corepin.apply.journal import Journal
+from corepin.apply.originals import Restore, find_original, note_writes, restores
+from corepin.apply.setting import WRITE_FAILED, Setting, Write, text_of
+from corepin.host.files import Files
 from corepin.kube.conditions import Problem
 
 log = logging.getLogger(__name__)
-NODE = ""
+NODE, TUNING = HOST_OWNERS = "", "tuning"
 ROUNDS = 2  # One write can spoil another setting of its owner. A second round puts that right.
 
 
 class Failure(NamedTuple):
+    setting: Setting
     problem: Problem
-    optional: bool
+    errno: int = 0
 
-
-@dataclass(frozen=True, slots=True, kw_only=True)
-class _Restore(Setting):
-    original: Original
-
-    def writes(self, content: bytes, read: Read) -> Iterable[Write]:
-        value, substitute, ours = self.original
-        if text_of(content) in ours and text_of(content) not in (value, substitute):
-            return [Write(Phase.GROW, self.depth, text) for text in (substitute, value) if text is not None]
-        return ()
+    @property
+    def is_lasting(self) -> bool:
+        return self.errno in self.setting.lasting_errors
 
 
 @dataclass(slots=True)
 class _Outcome:
     """The result of applying one owner's settings. All keys are paths."""
 
-    files: OpenFiles
+    files: Files
     starting: bool
     verified: dict[str, Setting] = field(default_factory=dict)
     failures: dict[str, Failure] = field(default_factory=dict)
@@ -60,10 +56,10 @@ class _Task(NamedTuple):
 class Engine:
     """Owns the last outcome for each owner, and the counts of changed files, repairs and failed writes."""
 
-    def __init__(self, journal: Journal, open_files: OpenFiles) -> None:
-        self._journal, self._files = journal, open_files
+    def __init__(self, journal: Journal, cgroup_files: Files, tunables: Files) -> None:
+        self._journal, self._cgroup_files, self._tunables = journal, cgroup_files, tunables
         self._outcomes: dict[str, _Outcome] = {}
-        self.failing: dict[str, int] = {}  # For each owner with a failure, the number of attempts in a row.
+        self.failing: dict[str, int] = {}  # For each owner that should try again, the attempts in a row.
         self.changes = self.repairs = self.write_errors = 0
 
     @property
@@ -77,12 +73,13 @@ class Engine:
         return self._outcomes[owner].failures if owner in self._outcomes else {}
 
     def problems(self, owner: str) -> list[Problem]:
-        return [failure.problem for failure in self.failures(owner).values() if not failure.optional]
+        return [failure.problem for failure in self.failures(owner).values() if not failure.setting.optional]
 
     def has_drifted(self, owner: str) -> bool:
         """Whether a file differs from what `apply` last read. It costs far less than `apply`."""
-        readings = self._outcomes[owner].readings if owner in self._outcomes else {}
-        return [*map(self._files.read, readings)] != [*readings.values()]
+        if not (outcome := self._outcomes.get(owner)):
+            return False
+        return [*map(outcome.files.read, outcome.readings)] != [*outcome.readings.values()]
 
     def forget(self, owners: Iterable[str]) -> None:
         for owner in owners:
@@ -96,10 +93,13 @@ class Engine:
         """
         last = ((owner, self._outcomes[owner]) for owner in wanted if owner in self._outcomes)
         before = {owner: outcome.verified for owner, outcome in last if not outcome.starting}
-        self._outcomes |= {owner: _Outcome(self._files, owner in starting) for owner in wanted}
+        for owner in wanted:
+            files = self._tunables if owner == TUNING else self._cgroup_files
+            self._outcomes[owner] = _Outcome(files, owner in starting)
         tasks = [_Task(owner, setting) for owner, settings in wanted.items() for setting in settings]
-        if NODE in wanted:
-            tasks += self._restores({setting.path for setting in wanted[NODE]})
+        for owner in wanted.keys() & HOST_OWNERS:
+            paths = {setting.path for setting in wanted[owner]}
+            tasks += (_Task(owner, setting) for setting in restores(self._journal, owner, paths))
         changed: list[_Task] = []
         for stage in sorted({task.setting.stage for task in tasks}):
             resolved = (self._resolve(task) for task in tasks if task.setting.stage == stage)
@@ -107,18 +107,13 @@ class Engine:
         self.changes += sum(self.holds(owner, setting.path) for owner, setting in changed)
         self._count_repairs(changed, before)
         self._release(tasks)
+        if wanted.keys() & HOST_OWNERS:
+            self._journal.flush()
         for owner in wanted:
-            if self._outcomes[owner].failures:
+            if any(not failure.is_lasting for failure in self._outcomes[owner].failures.values()):
                 self.failing[owner] = self.failing.get(owner, 0) + 1
             else:
                 self.failing.pop(owner, None)
-
-    def _restores(self, wanted: Collection[str]) -> list[_Task]:
-        return [
-            _Task(NODE, _Restore(path, must_exist=False, original=original))
-            for path, original in self._journal.originals.items()
-            if path not in wanted
-        ]
 
     def _resolve(self, task: _Task) -> _Task | None:
         owner, setting = task
@@ -130,19 +125,23 @@ class Engine:
         """Returns the tasks whose files differed at first."""
         pending = self._compare(tasks)
         changed = [task for task, _ in pending]
-        errors: dict[str, str] = {}
+        errors: dict[str, OSError] = {}
         for _ in range(ROUNDS):
             if not pending:
                 break
             errors = self._write(pending)
             owners = {task.owner for task, _ in pending}
-            pending = self._compare([task for task in tasks if task.owner in owners])
+            tasks = [_after(task, errors) for task in tasks if task.owner in owners]
+            pending = self._compare(tasks)
+            if all(_has_lasting_error(task.setting, errors) for task, _ in pending):
+                break
         for (owner, setting), writes in pending:
             outcome = self._outcomes[owner]
             content = text_of(outcome.readings[setting.path] or b"")
-            unread = f"{setting.path} reads {content!r} after {writes[-1].value} was written"
-            problem = Problem(WRITE_FAILED, errors.get(setting.path, unread))
-            outcome.failures[setting.path] = Failure(problem, setting.optional)
+            unread = OSError(0, f"{setting.path} reads {content!r} after {writes[-1].value} was written")
+            error = errors.get(setting.path, unread)
+            problem = Problem(WRITE_FAILED, str(error.strerror))
+            outcome.failures[setting.path] = Failure(setting, problem, error.errno or 0)
             self.write_errors += not setting.optional
         return changed
 
@@ -155,9 +154,11 @@ class Engine:
             if (content := outcome.read(path)) is None:
                 outcome.verified.pop(path, None)
                 if setting.must_exist and os.path.isdir(os.path.dirname(path)):  # Else the cgroup is gone.
-                    outcome.failures[path] = Failure(setting.when_missing(), setting.optional)
+                    outcome.failures[path] = Failure(setting, setting.when_missing(), errno.ENOENT)
                 continue
-            concrete = setting.given(self._original(path, content)) if setting.saves_original else setting
+            concrete = setting
+            if setting.saves_original:
+                concrete = setting.given(find_original(self._journal, task.owner, setting, text_of(content)))
             if writes := list(concrete.writes(content, outcome.read)):
                 outcome.verified.pop(path, None)
                 pending.append((task, writes))
@@ -165,52 +166,40 @@ class Engine:
                 outcome.verified[path] = setting
         return pending
 
-    def _original(self, path: str, content: bytes) -> str:
-        saved = self._journal.originals.get(path)
-        if saved and text_of(content) in saved.ours:
-            return saved.value
-        self._journal.drop_original(path)
-        return text_of(content)
-
-    def _write(self, pending: list[tuple[_Task, list[Write]]]) -> dict[str, str]:
+    def _write(self, pending: list[tuple[_Task, list[Write]]]) -> dict[str, OSError]:
         """Returns the first error for each path."""
         self._journal.mark(*{task.setting.mark for task, _ in pending if task.setting.mark})
-        errors = self._save_originals(pending) | {
-            setting.path: self._journal.error
-            for (_, setting), _ in pending
-            if setting.needs_stored_mark and not self._journal.is_stored(setting.mark)
-        }
+        errors = {path: OSError(0, self._journal.error) for path in self._unjournaled(pending)}
         steps = [
-            (write, task.setting.path)
+            (write, task)
             for task, writes in pending
             for write in (self._way_back(task) if task.setting.path in errors else writes)
         ]
-        for write, path in sorted(steps, key=lambda step: step[0][:2]):
+        for write, (owner, setting) in sorted(steps, key=lambda step: step[0][:2]):
             try:
-                files.write(path, write.value)
+                self._outcomes[owner].files.write(setting.path, write.value)
             except OSError as error:
-                errors.setdefault(path, str(error.strerror))
+                errors.setdefault(setting.path, error)
         return errors
+
+    def _unjournaled(self, pending: list[tuple[_Task, list[Write]]]) -> list[str]:
+        """Saves the originals, and returns the files that can't be written for lack of a journal on disk."""
+        journal, saved = self._journal, []
+        for (owner, setting), writes in pending:
+            if setting.saves_original:
+                outcome, path = self._outcomes[owner], setting.path
+                settled = path not in journal.originals or outcome.files.is_settled(path)
+                note_writes(journal, owner, setting, text_of(outcome.readings[path] or b""), writes, settled)
+                saved.append(path)
+        unmarked = [s.path for (_, s), _ in pending if s.needs_stored_mark and not journal.is_stored(s.mark)]
+        return unmarked if not saved or journal.store_originals() else unmarked + saved
 
     def _way_back(self, task: _Task) -> Iterable[Write]:
         """A file that can't get our new value gets its original, because our old value is wrong by now."""
         path, outcome = task.setting.path, self._outcomes[task.owner]
         if not (original := self._journal.originals.get(path)):
             return ()
-        return _Restore(path, original=original).writes(outcome.readings[path] or b"", outcome.read)
-
-    def _save_originals(self, pending: list[tuple[_Task, list[Write]]]) -> dict[str, str]:
-        """A file of the host gets our value only if its original is on disk. Returns the others' errors."""
-        originals = {}
-        for (owner, setting), writes in pending:
-            if setting.saves_original:
-                content = self._outcomes[owner].readings[setting.path] or b""
-                value = self._original(setting.path, content)
-                ours = [text_of(content), *(write.value for write in writes)]
-                originals[setting.path] = Original(value, setting.substitute(value), ours)
-        if not originals or self._journal.save_originals(originals):
-            return {}
-        return dict.fromkeys(originals, self._journal.error)
+        return Restore(path, original=original).writes(outcome.readings[path] or b"", outcome.read)
 
     def _count_repairs(self, changed: list[_Task], before: Mapping[str, Mapping[str, Setting]]) -> None:
         """A repair is a write for a setting that held before, so someone else has changed the file."""
@@ -228,8 +217,18 @@ class Engine:
         """Removes from the journal whatever has been put back."""
         restored, kept = set[str](), set[str]()
         for owner, setting in tasks:
-            failed = setting.path in self._outcomes[owner].failures
+            outcome = self._outcomes[owner]
+            failed = setting.path in outcome.failures
             (restored if setting.restores and not failed else kept).add(setting.mark)
-            if isinstance(setting, _Restore) and not failed:
-                self._journal.drop_original(setting.path)
+            if isinstance(setting, Restore) and not failed and outcome.files.is_settled(setting.path):
+                self._journal.set_original(setting.path, None)
         self._journal.unmark(*(restored - kept))
+
+
+def _after(task: _Task, errors: Mapping[str, OSError]) -> _Task:
+    error = errors.get(task.setting.path)
+    return _Task(task.owner, task.setting.after(error.errno or 0)) if error else task
+
+
+def _has_lasting_error(setting: Setting, errors: Mapping[str, OSError]) -> bool:
+    return setting.path in errors and errors[setting.path].errno in setting.lasting_errors

@@ -1,10 +1,11 @@
 """A setting is the wanted value of one kernel file. Subclasses say which writes lead there, and when."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from enum import IntEnum
 from typing import ClassVar, NamedTuple
 
+from corepin.apply.journal import Original
 from corepin.kube.conditions import Problem
 
 Read = Callable[[str], bytes | None]
@@ -42,6 +43,7 @@ class Setting:
     stage: ClassVar[int] = 0
     # For a file of the host, the journal saves the content, and restores it when no setting names the file.
     saves_original: ClassVar[bool] = False
+    lasting_errors: ClassVar[tuple[int, ...]] = ()  # Trying again soon after these errors is useless.
 
     def writes(self, content: bytes, read: Read) -> Iterable[Write]:
         """Returns nothing if the file's content is right. `read` gives other files that this depends on."""
@@ -49,6 +51,14 @@ class Setting:
 
     def given(self, original: str) -> "Setting":
         """With `saves_original`, the setting to apply if the file would hold `original` without corepin."""
+        return self
+
+    def original_of(self, content: str, originals: Mapping[str, Original]) -> str:
+        """With `saves_original`, what the file would hold without corepin, if others have written it."""
+        return content
+
+    def after(self, code: int) -> "Setting":
+        """The setting to try when the kernel has refused this one with that errno."""
         return self
 
     def substitute(self, original: str) -> str | None:
@@ -64,14 +74,12 @@ class Setting:
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
-class HostSetting(Setting):
-    """A text value for a file of the host. The original comes back when no feature wants the value."""
-
+class TextSetting(Setting):
     value: str
-    saves_original: ClassVar[bool] = True
+    phase: Phase = Phase.GROW
 
     def writes(self, content: bytes, read: Read) -> Iterable[Write]:
-        return () if text_of(content) == self.value else (Write(Phase.GROW, self.depth, self.value),)
+        return () if text_of(content) == self.value else (Write(self.phase, self.depth, self.value),)
 
 
 def text_of(content: bytes) -> str:

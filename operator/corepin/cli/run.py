@@ -25,6 +25,11 @@ import click
 )
 @click.option("--agent-pod", envvar="AGENT_POD", metavar="NAMESPACE/NAME", help="The Pod that this runs in.")
 @click.option("--publish-only", is_flag=True, help="Write nothing on the host, whatever the policy says.")
+@click.option(
+    "--irqbalance-folder",
+    type=click.Path(path_type=Path),
+    help="The folder of irqbalance's socket, if it is not run/irqbalance under the host's root.",
+)
 @click.option("--log-format", type=click.Choice(["text", "json"]), default="text", show_default=True)
 def run(**options: Any) -> None:
     """Run the node agent, with in-cluster credentials or else KUBECONFIG."""

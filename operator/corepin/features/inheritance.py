@@ -5,20 +5,11 @@ write, the kernel refuses the write, and the pod fails to start.
 """
 
 import os
-from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from collections.abc import Iterator
 
-from corepin.apply.setting import Phase, Read, Setting, Write, text_of
+from corepin.apply.setting import Phase, Setting, TextSetting
 from corepin.features.cpusets import MARK
 from corepin.features.inputs import Context, Intent, NodeInputs, PodInputs
-
-
-@dataclass(frozen=True, slots=True, kw_only=True)
-class CloneChildrenSetting(Setting):
-    value: str
-
-    def writes(self, content: bytes, read: Read) -> Iterable[Write]:
-        return () if text_of(content) == self.value else (Write(Phase.RELEASE, self.depth, self.value),)
 
 
 def for_node(context: Context, node: NodeInputs) -> Iterator[Setting]:
@@ -38,4 +29,4 @@ def _setting(context: Context, cgroup: str) -> Iterator[Setting]:
     if context.layout.version == 1 and context.intent is not Intent.HOLD:
         path = f"{context.layout.folder(cgroup)}/cgroup.clone_children"
         value = "1" if context.intent is Intent.ENFORCE else "0"
-        yield CloneChildrenSetting(path, MARK, must_exist=False, value=value)
+        yield TextSetting(path, MARK, must_exist=False, value=value, phase=Phase.RELEASE)

@@ -4,10 +4,13 @@ from collections.abc import Iterator, Mapping, Sequence
 from enum import Enum, auto
 from typing import NamedTuple
 
+from corepin.api.annotations import Options
 from corepin.api.pod import Pod
 from corepin.api.policy import PolicySpec
 from corepin.host.cgroups import Layout, PodCgroup
+from corepin.planner.classes import Key
 from corepin.planner.plan import Placement
+from corepin.planner.tuning import housekeeping_cpus
 from corepin.topology import CPUSet, Topology
 
 
@@ -61,3 +64,40 @@ class NodeInputs(NamedTuple):
     unpartitioned: CPUSet  # These CPUs are pinned, and no partition keeps other tasks off them.
     hotplugged: CPUSet  # These CPUs have come online since kubepods was last updated.
     marks: frozenset[str]
+
+
+class TunedContainer(NamedTuple):
+    key: Key
+    cpus: CPUSet
+    options: Options
+
+
+class FrequencyPolicy(NamedTuple):
+    cpus: CPUSet  # These CPUs share one governor.
+    governors: tuple[str, ...]
+
+
+class HostTunables(NamedTuple):
+    root: str
+    interrupts: Mapping[str, int | None]  # Each interrupt's number, with its device's NUMA node.
+    late_interrupts: frozenset[str]  # These appeared while we had narrowed the default mask.
+    default_affinity: CPUSet  # This and the bans are the administrator's, without our changes.
+    irqbalance: Mapping[str, CPUSet]  # The socket of each process, with the CPUs that it bans.
+    isolated: CPUSet  # These CPUs are in isolated partitions, ours or others'.
+    frequency_policies: Mapping[int, FrequencyPolicy]  # by CPU
+
+
+class TuningInputs(NamedTuple):
+    topology: Topology
+    containers: Sequence[TunedContainer]  # An init container comes before those that reuse its CPUs.
+    unpinned: CPUSet  # These are the shared and the reserved CPUs, so the set is never empty.
+    host: HostTunables
+
+    @property
+    def quiet(self) -> CPUSet:
+        """These CPUs are to have no interrupts."""
+        return CPUSet.union(
+            container.cpus - housekeeping_cpus(self.topology, container.options, container.cpus)
+            for container in self.containers
+            if container.options.interrupts != "keep"
+        )

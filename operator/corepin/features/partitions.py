@@ -13,6 +13,8 @@ from corepin.api.base import NO_CPUS
 from corepin.apply.setting import Phase, Read, Setting, Write, text_of
 from corepin.features.inputs import Context, Intent, NodeInputs, PodInputs
 from corepin.host.cgroups import ancestors, parse_cpuset
+from corepin.planner import tuning
+from corepin.planner.plan import Placement
 from corepin.topology import CPUSet
 
 KIND = "partition"
@@ -41,7 +43,7 @@ class PartitionSetting(Setting):
         """An invalid partition reads "root invalid (CAUSE)", and becomes valid only by way of `member`."""
         if (now := text_of(content)) == self.state:
             return
-        if now != "member":
+        if now != "member" and not {now, self.state} <= {"root", "isolated"}:
             yield Write(Phase.RELEASE, -_OUTERMOST, "member")
         if self.state != "member":
             yield Write(Phase.ACQUIRE, _OUTERMOST, self.state)
@@ -55,11 +57,10 @@ def for_pod(context: Context, pod: PodInputs) -> Iterator[Setting]:
     if not exclusive and mark not in pod.marks:
         return
     yield _exclusive(context, pod.cgroup.path, mark, CPUSet.union(placement.cpus for placement in exclusive))
-    own = {placement.request.container.id: placement.cpus for placement in exclusive}
+    own = {placement.request.container.id: placement for placement in exclusive}
     for container_id, (cgroup, *_) in pod.cgroup.containers.items():
-        cpus = own.get(container_id, NO_CPUS)
-        # The kernel allows the CPUs of `isolcpus` only in an isolated partition.
-        state = "member" if not cpus else "isolated" if cpus & context.topology.isolated else "root"
+        placement = own.get(container_id)
+        cpus, state = (placement.cpus, _state(context, pod, placement)) if placement else (NO_CPUS, "member")
         yield _exclusive(context, cgroup, mark, cpus)
         path = context.layout.file(cgroup, FILE)
         yield PartitionSetting(path, mark, not cpus, bool(cpus), optional=bool(cpus), state=state)
@@ -75,6 +76,13 @@ def for_node(context: Context, node: NodeInputs) -> Iterator[Setting]:
                 listed[cgroup] = listed.get(cgroup, NO_CPUS) | placement.cpus
     for cgroup, cpus in listed.items():
         yield _exclusive(context, cgroup, KIND, cpus)
+
+
+def _state(context: Context, pod: PodInputs, placement: Placement) -> str:
+    """An isolated partition has no load balancing. The kernel allows the CPUs of `isolcpus` in no other."""
+    asks = not placement.request.options.load_balancing
+    tuned = asks and pod.pod and tuning.allows(context.policy, pod.pod.namespace)
+    return "isolated" if tuned or placement.cpus & context.topology.isolated else "root"
 
 
 def _exclusive(context: Context, cgroup: str, mark: str, cpus: CPUSet) -> Setting:

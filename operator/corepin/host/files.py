@@ -1,4 +1,4 @@
-"""Reading and writing cgroup files by the hundred, with no more system calls than that takes."""
+"""Reading and writing kernel files by the hundred, with no more system calls than that takes."""
 
 import errno
 import os
@@ -25,15 +25,30 @@ def write(path: str, value: str) -> None:
     try:
         file = os.open(path, os.O_WRONLY)
         try:
-            # Only a simulated node's file has a size. Truncating it through `file` would make ext4 flush.
-            if os.fstat(file).st_size:
-                os.close(os.open(path, os.O_WRONLY | os.O_TRUNC))
-            os.write(file, f"{value}\n".encode())
+            content, status = f"{value}\n".encode(), os.fstat(file)
+            # Only a simulated node's file has blocks. It is never empty in between, like a kernel's file.
+            os.write(file, content.ljust(status.st_size) if status.st_blocks else content)
+            if status.st_blocks and status.st_size > len(content):
+                os.ftruncate(file, len(content))
         finally:
             os.close(file)
     except OSError as error:
         if error.errno not in VANISHED:
             raise OSError(error.errno, f"cannot write {value!r} to {path}: {error.strerror}") from None
+
+
+class Files:
+    """How the engine reaches the files that settings name."""
+
+    def read(self, path: str) -> bytes | None:
+        return read(path)
+
+    def write(self, path: str, value: str) -> None:
+        write(path, value)
+
+    def is_settled(self, path: str) -> bool:
+        """Whether `read` is sure to show all that was written, or the file is sure to be gone."""
+        return True
 
 
 def replace(path: Path, content: bytes) -> None:

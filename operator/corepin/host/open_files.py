@@ -10,7 +10,7 @@ from corepin.host.watcher import Watcher
 MOST_OPEN = 2048  # Each takes a page of kernel memory. Any further files are opened for each read.
 
 
-class OpenFiles:
+class OpenFiles(files.Files):
     """Owns the file descriptors. With a watcher, it has every open file watched."""
 
     def __init__(self, watcher: Watcher | None = None) -> None:

@@ -17,7 +17,7 @@ class Problem(NamedTuple):
 
 def degraded(problems: Sequence[Problem]) -> Condition:
     if not problems:
-        return Condition(type="Degraded", status="False", reason="Healthy", message="nothing needs mending")
+        return Condition(type="Degraded", status="False", reason="Healthy", message="nothing needs repair")
     message = "; ".join(dict.fromkeys(problem.message for problem in problems))[:LONGEST_MESSAGE]
     return Condition(type="Degraded", status="True", reason=problems[0].reason, message=message)
 

@@ -9,11 +9,13 @@ from typing import NamedTuple
 
 from corepin.api.annotations import QoSClass, bad_value
 from corepin.api.base import GROUP, NO_CPUS
+from corepin.api.policy import Policy
 from corepin.planner.accumulator import Accumulator, Assignment
 from corepin.planner.assignments import AFTER_INIT, assign, binds_memory, core_type_of, cpu_request_of
 from corepin.planner.capacity import NodeCapacity
 from corepin.planner.classes import EXCLUSIVE, ClassifiedPod, ContainerRequest, Key, Notice, has_ended
 from corepin.planner.suppression import narrow
+from corepin.planner.tuning import tuning_notices
 from corepin.topology import CPUSet, Topology
 from corepin.topology.core_types import TIERS
 
@@ -136,8 +138,8 @@ def current_plan(
     return Plan(left, ordered, accumulator.assignments, left.best_effort, placements)
 
 
-def notices(topology: Topology, classified: ClassifiedPod) -> list[Notice]:
-    """Returns the pod's problems on this machine."""
+def notices(topology: Topology, policy: Policy, classified: ClassifiedPod) -> list[Notice]:
+    """Returns the pod's problems on this machine, under this policy."""
     allowed = (*TIERS, *(kind.name for kind in topology.core_types))
     ignored = {
         request.options.core_type for request in classified.requests if not core_type_of(topology, request)
@@ -149,6 +151,7 @@ def notices(topology: Topology, classified: ClassifiedPod) -> list[Notice]:
             for name in sorted(filter(None, ignored))
             if name not in allowed
         ),
+        *tuning_notices(policy, classified),
     ]
     return found[:MAX_NOTICES]
 

@@ -51,7 +51,10 @@ def test_an_upgrade_and_a_rollback_move_nobody_and_an_uninstall_leaves_nothing(b
     cluster.stop("degraded")
     reports = [line.split(" ", 1) for line in cluster.log("degraded").splitlines()]
     assert len(agents) == 3 and agents < {agent for agent, _ in reports}
-    assert {message for _, message in reports} == {"nothing needs mending"}
+    assert {message for _, message in reports} <= {
+        "nothing needs mending",
+        "nothing needs repair",
+    } and reports
 
     node.run("systemctl daemon-reload")  # systemd writes again what the runtime has on record.
     assert set(node.affinities().values()) == {Affinity(ONLINE, CPUSet.of(range(len(ZONES))))}

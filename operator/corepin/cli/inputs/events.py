@@ -1,4 +1,4 @@
-"""The Events in which a node's agent reports a refused resize, a lost pin or an unpinned start."""
+"""The Events in which a node's agent reports what fell short for a pinned container."""
 
 from urllib.parse import quote
 
@@ -7,7 +7,7 @@ from corepin.api.pod import Pod
 from corepin.cli.inputs.cluster import Cluster
 from corepin.kube.client import ApiError
 
-_REASONS = ("ResizeRefused", "Unpinned", "StartedUnpinned")
+_REASONS = ("ResizeRefused", "Unpinned", "StartedUnpinned", "TuningIgnored", "UnmovableInterrupts")
 _MOST = 10
 
 

@@ -38,6 +38,7 @@ class ContainerExplanation(ContainerReport):
     siblings_remedy: str | None = None
     started_unpinned: bool | None = None
     started_unpinned_remedy: str | None = None
+    tuning: dict[str, str] | None = None
 
 
 class Explanation(Model):
@@ -58,7 +59,7 @@ def explain_pod(cluster: Cluster, manifest: Object) -> Explanation:
     status = cluster.status(node) if node else None
     conditions = manifest["status"].get("conditions", [])
     if node and status:
-        warnings = [notice.message for notice in notices(topology_of(status), classified)]
+        warnings = [notice.message for notice in notices(topology_of(status), status.policy, classified)]
         warnings += [
             f"The kubelet has not admitted its resize: {c.get('message') or c.get('reason')}"
             for c in conditions
@@ -135,6 +136,7 @@ def _published(classified: ClassifiedPod, request: ContainerRequest, status: Sta
             "cpus": assignment.cpus,
             "alignment": alignment,
             "exclusivity": container_exclusivity(status, assignment),
+            "tuning": assignment.tuning,
         }
         if threads := siblings(status, assignment.cpus):
             found["siblings"] = threads

@@ -6,6 +6,7 @@ from corepin.api.node_topology import Status
 from corepin.cli.inputs.status import agent_stopped, full_name
 from corepin.cli.reports.exclusivity import node_exclusivity, unpinned_start_remedy
 from corepin.cli.reports.finding import Finding, failed, ok, warning
+from corepin.cli.reports.tuning import check_tuning
 from corepin.cli.terminal import count, some
 from corepin.planner.waiting import refused_resizes, unpinned
 
@@ -34,6 +35,7 @@ def check_nodes(statuses: Mapping[str, Status], stale: Mapping[str, str]) -> Ite
         "CPU manager": "no other one is at work",
         "Enforcement": "every node places its containers",
         "Exclusivity": "",  # each node's own finding says which holds
+        "Tuning": "",
         "NRI": "in use on every node that enforces",
         "Cgroups": "v2",
         "Containers": "none waits for CPUs",
@@ -84,6 +86,7 @@ def _of_node(status: Status) -> Iterator[Finding]:
     if exclusivity := node_exclusivity(status):
         message = f"{exclusivity.level}: {exclusivity.cause}"
         yield ok("Exclusivity", message) if exclusivity.level == "kernel" else warning("Exclusivity", message)
+    yield from check_tuning(status)
     if status.enforcement == "cgroup":
         remedy = "enable NRI in the runtime (the default from containerd 2.0 and CRI-O 1.30)"
         if status.policy.spec.enforcement == "cgroup":

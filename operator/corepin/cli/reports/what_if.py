@@ -82,7 +82,7 @@ def what_if(
         f"{classified.pod.namespace}/{classified.pod.name}: {notice.message}"
         for classified in planned.pods
         if classified.pod.uid in asked
-        for notice in notices(capacity.topology, classified)
+        for notice in notices(capacity.topology, capacity.policy, classified)
     ]
     if status.policy.spec.reserved.explicit and not capacity.policy.spec.reserved.explicit:
         warnings.append("if the kubelet sets reservedSystemCPUs, the agent will reserve those CPUs instead")

@@ -45,6 +45,8 @@ def _about(container: ContainerExplanation) -> Iterator[tuple[str, Span]]:
     if container.cpus is not None:
         yield "CPUs", f"{container.cpus} ({_sharing(container)})"
     yield from _other_tasks(container)
+    if container.tuning:
+        yield "Tuning", ", ".join(f"{name}={value}" for name, value in container.tuning.items())
     if container.alignment:
         yield from in_full(container.alignment)
         zones = ", ".join(map(zone_name, container.memory_zones or ()))

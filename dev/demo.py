@@ -117,6 +117,8 @@ def staged() -> Iterator[Demo]:
         kubelets = {
             name: stack.enter_context(in_background(pod_resources(nodes[name].root))) for name in nodes
         }
+        machines.write_tunables(nodes["server-1"].root, server, interrupts=8)
+        nodes["server-1"].set_policy(tuning={"enabled": True}, priority=-1)
         for node in nodes.values():
             node.start()
             stack.callback(node.kill)

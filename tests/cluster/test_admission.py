@@ -54,7 +54,7 @@ def refusal(cluster, path, body, method="POST"):
     return None
 
 
-@pytest.mark.parametrize("key", filter(KEYS.get, KEYS))
+@pytest.mark.parametrize("key", [key for key, values in KEYS.items() if values])
 def test_every_value_passes_and_a_wrong_one_is_told_them(cluster, key):
     for name in (f"corepin.dev/{key}", f"app.corepin.dev/{key}"):
         for value in KEYS[key]:

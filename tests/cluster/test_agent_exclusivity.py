@@ -145,6 +145,27 @@ def test_on_v1_the_qos_cgroups_are_confined_within_kubepods_and_get_its_cpus_bac
     assert cpusets(node) == before
 
 
+def test_on_v1_an_administrators_cpuset_of_a_qos_cgroup_holds_and_comes_back(stepped):
+    node, agent = stepped(cgroup_version=1)
+    node.run(pod("web", container(cpu="100m", limit="1")))
+    for file in node.root.glob(f"sys/fs/cgroup/cpuset/{BURSTABLE}/**/cpuset.cpus"):
+        write(file, theirs := CPUSet.parse("0-3,8-11"))
+    before = cpusets(node)
+    agent.start()
+    assert cpusets(node) == before
+    node.run(pod("db", "2"))
+    agent.sync()
+    for _ in range(2):
+        cpus = agent.start().held()["db"]
+        assert cpus < theirs and read(node, BURSTABLE) == read(node, node.cgroup("web")) == str(theirs - cpus)
+        assert read(node, BEST_EFFORT) == str(node.online - cpus) and not agent.problems
+    node.delete("db")
+    agent.sync()
+    assert cpusets(node) == before
+    undo(node, agent)
+    assert cpusets(node) == before
+
+
 @pytest.mark.parametrize("version", [1, 2])
 def test_only_best_effort_pods_keep_the_cpus_of_an_lsr_container(stepped, version):
     node, agent = stepped(cgroup_version=version, partitions=True)

@@ -14,6 +14,7 @@ from dev import TOOLS, chart, generate
 from dev.control_plane import GROUP, Refused, control_plane
 
 NONE = {"enforcement": "none"}
+TUNING = {"tuning": {"enabled": True}}
 EVERYTHING = {
     "image": {"repository": "registry.example/corepin", "tag": "1", "pullSecrets": ["registry"]},
     "policy": {"reserved": {"cpus": 0}},
@@ -111,6 +112,25 @@ def test_the_agent_gets_only_the_mounts_that_it_needs():
     masks = {each["mountPath"] for each in spec["containers"][0]["volumeMounts"] if "subPath" in each}
     assert masks == {f"/host/var/lib/kubelet/{folder}" for folder in ("pki", "plugins", "pods")}
     assert "cpu" not in spec["containers"][0]["resources"]["limits"]
+
+
+@pytest.mark.parametrize(
+    ("values", "mounted"),
+    [
+        ({"policy": TUNING}, True),
+        ({"policies": {"telco": TUNING}}, True),
+        ({"agent": {"tuningMounts": True}}, True),
+        ({"policy": TUNING, "agent": {"tuningMounts": None}}, True),
+        ({"policy": {"tuning": {"namespaces": ["telco"]}}}, False),
+        ({"policy": TUNING, "agent": {"tuningMounts": False}}, False),
+        ({"policy": TUNING, "publishOnly": True}, False),
+    ],
+)
+def test_the_mounts_for_tuning(values, mounted):
+    writable = ("/proc/irq", "/sys/devices/system/cpu", "/sys/devices/virtual/workqueue")
+    needed = dict.fromkeys(writable, True) | {"/proc/cmdline": False, "/run": False}
+    found = {path: mode for path, mode in host_paths(agent_of(**values)).items() if path in needed}
+    assert found == (needed if mounted else {})
 
 
 def test_every_container_is_confined():
@@ -217,3 +237,5 @@ def test_an_agent_that_has_enforced_can_still_undo(cluster, release):
     enforcing = upgrade()
     assert not publishes_only(enforcing["spec"])
     assert upgrade(policy=NONE) == enforcing  # so a change of policy restarts no agent, either
+    tuning = upgrade(policy=TUNING)
+    assert upgrade() == tuning != enforcing == upgrade(agent={"tuningMounts": False})

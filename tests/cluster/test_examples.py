@@ -3,6 +3,7 @@
 import re
 import shutil
 import subprocess
+import sys
 
 import pytest
 import yaml
@@ -49,6 +50,12 @@ def gpu_inference(demo):
 def dpdk(demo):
     [(node, name)] = pods_of(demo, "forwarder")
     assert_aligned(node, name, "testpmd", 4, bound=True)
+    asked = {"interrupts": "away", "wake-latency": "0", "governor": "performance"}.items()
+    assert (
+        asked
+        <= next(entry["tuning"] for entry in node.status()["assignments"] if entry["pod"] == name).items()
+    )
+    assert "interrupts=away" in demo.cluster.run(sys.executable, "-m", "corepin", "explain", name)
 
 
 def batch_beside_service(demo):

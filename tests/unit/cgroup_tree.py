@@ -50,7 +50,7 @@ class CgroupTree:
         """Applies the settings of every pod and of the node, and checks that they all hold."""
         cpus, marks = MACHINE.cpus, self.journal.marks
         context = Context(
-            intent, self.layout, MACHINE, PolicySpec(), shared, cpus, partitions, True, True, None
+            intent, self.layout, MACHINE, PolicySpec(), shared, cpus, partitions, True, True, None, {}
         )
         by_uid, wanted, pinned = {pod.uid: pod for pod in pods}, {}, []
         for uid, cgroup in self.cgroups.pods.items():

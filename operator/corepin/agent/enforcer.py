@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from corepin.agent.decision import Decision
 from corepin.agent.exclusivity import PartitionMonitor, PartitionResult, why_no_partitions
+from corepin.agent.takeover import qos_limits
 from corepin.api.base import NO_CPUS
 from corepin.api.pod import Pod
 from corepin.apply.engine import HOST_OWNERS, NODE, TUNING, Engine
@@ -138,6 +139,7 @@ class Enforcer:
             # An undo keeps its marks to the end, since it confirms the pods only after its last write.
             pods_current=api.synced and not api.error and intent is not Intent.UNDO,
             agent_pod=self._agent_pod,
+            qos_limits=qos_limits(self._cgroups.layout, self._journal),
         )
         if context != self._context:
             self._context, self._stale = context, set(self._cgroups.pods)

@@ -1,13 +1,14 @@
 """Reads what an earlier agent left in the cgroups, and journals whatever that agent could not."""
 
+import os
 from collections.abc import Iterator, Mapping
 
 from corepin.agent.adoption import Observation, adopt
 from corepin.agent.snapshot import Snapshot
 from corepin.apply.journal import Journal
-from corepin.features import cpusets, memory, partitions, quotas
+from corepin.features import confinement, cpusets, memory, partitions, quotas
 from corepin.host.bandwidth import has_quota
-from corepin.host.cgroups import Cgroups
+from corepin.host.cgroups import Cgroups, Layout, parse_cpuset
 from corepin.planner.accumulator import Assignment
 from corepin.planner.classes import ClassifiedPod, Key
 from corepin.planner.plan import oldest_first
@@ -23,6 +24,8 @@ class Takeover:
         self._cgroups.scan()
         observations = list(self._observe(snapshot.pods))
         assignments = adopt(snapshot.policy.capacity, observations, checkpoint)
+        if cpusets.MARK not in self._journal.marks:
+            self._mark_limits(CPUSet.union(assignment.cpus for assignment in assignments.values()))
         if pinned := [seen.request.key for seen in observations if seen.request.key in assignments]:
             marks = {f"{memory.KIND}.{key[0]}" for key in pinned if assignments[key].mems}
             config = snapshot.host.kubelet
@@ -43,6 +46,13 @@ class Takeover:
         if any(has_quota(layout, cgroup) for cgroup in cgroups.values()):  # So the kubelet sets quotas.
             marks |= {f"{quotas.KIND}.{uid}" for uid, pod in snapshot.pods.items() if pod.exclusive}
         self._journal.mark(*marks)
+
+    def _mark_limits(self, pinned: CPUSet) -> None:
+        """A QoS cgroup that lacks only pinned CPUs was narrowed by an agent whose journal is lost."""
+        layout = self._cgroups.layout
+        for cgroup, qos in layout.qos.items() if layout.version == 1 else ():
+            if (own := layout.cpuset(cgroup)) and layout.cpuset(os.path.dirname(cgroup)) - own - pinned:
+                self._journal.mark(f"{confinement.LIMITED}-{qos}")
 
     def _observe(self, pods: Mapping[str, ClassifiedPod]) -> Iterator[Observation]:
         layout, pools = self._cgroups.layout, self._pool_cpusets(pods)
@@ -68,3 +78,13 @@ class Takeover:
                     cpus = layout.cpuset(cgroup.containers[container_id][0]) or layout.cpuset(cgroup.path)
                     found.setdefault(cpus, set()).add(uid)
         return found
+
+
+def qos_limits(layout: Layout, journal: Journal) -> dict[str, CPUSet]:
+    """Returns the administrator's cpuset for each QoS cgroup that a takeover has marked."""
+    limits = {}
+    for cgroup, qos in layout.qos.items():
+        if f"{confinement.LIMITED}-{qos}" in journal.marks:
+            saved = journal.originals.get(layout.file(cgroup, cpusets.FILE))
+            limits[cgroup] = parse_cpuset(saved.value.encode()) if saved else layout.cpuset(cgroup)
+    return limits

@@ -130,8 +130,9 @@ class Engine:
             if not pending:
                 break
             errors = self._write(pending)
-            owners = {task.owner for task, _ in pending}
-            tasks = [_after(task, errors) for task in tasks if task.owner in owners]
+            owners = {task.owner for task, _ in pending} - {TUNING}  # No tunable spoils another.
+            tasks = [task for task in tasks if task.owner in owners]
+            tasks += (_after(task, errors) for task, _ in pending if task.owner == TUNING)
             pending = self._compare(tasks)
             if all(_has_lasting_error(task.setting, errors) for task, _ in pending):
                 break

@@ -35,7 +35,10 @@ def find_original(journal: Journal, owner: str, setting: Setting, content: str) 
     if saved and content in saved.ours:
         return saved.value
     value = setting.original_of(content, journal.originals)
-    journal.set_original(setting.path, None if value == content else Original(value, None, [content], owner))
+    if value != content:
+        journal.set_original(setting.path, Original(value, None, [content], owner))
+    elif saved:
+        journal.set_original(setting.path, None)
     return value
 
 

@@ -58,7 +58,7 @@ class Setting:
         return content
 
     def after(self, code: int) -> "Setting":
-        """The setting to try when the kernel has refused this one with that errno."""
+        """For tuning, the setting to try when the kernel has refused this one with that errno."""
         return self
 
     def substitute(self, original: str) -> str | None:
@@ -83,4 +83,4 @@ class TextSetting(Setting):
 
 
 def text_of(content: bytes) -> str:
-    return content.decode(errors="replace").strip()
+    return content.decode("utf-8", "replace").strip()

@@ -70,7 +70,7 @@ def _confine(context: Context, pod: PodInputs) -> Iterator[Setting]:
     yield CpusetSetting(
         layout.file(pod.cgroup.path, FILE),
         must_exist=bool(children),  # systemd enables the controller only while there is a container.
-        cpus=whole,
+        cpus=_within_limit(context, pod, whole),
         last=any(placement.pinned for placement in live),
         inherits=context.topology.cpus <= whole,
         # On v1 a QoS cgroup can shrink only after its pods. Other pods need only hold their containers' CPUs.
@@ -88,7 +88,7 @@ def _confine(context: Context, pod: PodInputs) -> Iterator[Setting]:
                 layout.file(cgroup, FILE),
                 must_exist=not inherits,
                 optional=is_agent and not pinned,
-                cpus=cpus,
+                cpus=cpus if pinned else _within_limit(context, pod, cpus),
                 last=pinned,
                 inherits=inherits,
                 also_within=NO_CPUS if placement else awaited,
@@ -113,10 +113,17 @@ def _release(context: Context, pod: PodInputs) -> Iterator[Setting]:
             layout.file(cgroup, FILE),
             must_exist=False,
             optional=cgroup != pod.cgroup.path and _is_agent(context, pod),
-            cpus=context.unconfined,
+            cpus=_within_limit(context, pod, context.unconfined),
             inherits=True,
             only_grows=True,
         )
+
+
+def _within_limit(context: Context, pod: PodInputs, cpus: CPUSet) -> CPUSet:
+    """cgroup v1 refuses CPUs that the parent lacks, where v2 ignores them."""
+    if not context.qos_limits:
+        return cpus
+    return cpus & context.qos_limits.get(os.path.dirname(pod.cgroup.path), cpus) or cpus
 
 
 def _is_agent(context: Context, pod: PodInputs) -> bool:

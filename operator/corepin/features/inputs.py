@@ -42,6 +42,7 @@ class Context(NamedTuple):
     nri: bool  # The runtime reports each container before its cgroup exists.
     pods_current: bool  # The API server's pods are being watched, so their limits can be trusted.
     agent_pod: str | None  # NAMESPACE/NAME
+    qos_limits: Mapping[str, CPUSet]  # On v1, the administrator's cpusets of QoS cgroups.
 
 
 class PodInputs(NamedTuple):

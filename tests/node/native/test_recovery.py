@@ -2,8 +2,9 @@
 
 import shutil
 
+from corepin import CPUSet
 from dev.node.commands import run
-from dev.node.native import ONLINE, RESERVED, SPARE
+from dev.node.native import ONLINE, RESERVED, SPARE, native_node
 from dev.node.node import Bandwidth
 from dev.node.pods import burstable, guaranteed, pod
 from dev.node.usual_plugin import start_usual_plugin
@@ -89,3 +90,16 @@ def test_the_agent_stands_down_beside_another_plugin_that_pins(node):
     node.start(pod("db", EVERY_SPARE_CPU), pod("web", burstable()))
     node.wait_until_enforcing("OtherPlugin", "False")
     assert [node.at_start("db").cpus, node.at_start("web").cpus] == [SPARE, RESERVED]
+
+
+def test_an_administrators_cpuset_of_a_qos_cgroup_holds(cluster):
+    with native_node(cluster) as node:
+        (limit := node.cgroups.top("cpuset") / "kubepods/burstable/cpuset.cpus").write_text(str(RESERVED))
+        node.start_agent()
+        node.wait_until_enforcing("NRI")
+        node.start(pod("web", burstable()), pod("db", guaranteed(len(SPARE))), pod("batch"))
+        node.delete("db")
+        node.until(lambda: node.cpus("batch") == ONLINE)
+        node.set_policy(enforcement="none")
+        node.wait_until_enforcing("Disabled", "False")
+        assert node.cpus("web") == CPUSet.parse(limit.read_text()) == RESERVED

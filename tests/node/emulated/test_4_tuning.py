@@ -44,14 +44,15 @@ def test_tuned_from_the_first_instruction_through_a_reset_and_put_back_after_kil
     node.run(f"echo 14 >{nic}")
     before, paths = tunables(node), movable(node)
     assert nic in on_poller(before, paths)
-    first = f"{REPORT}; grep -H ^ {TUNABLES.replace(ISOLATED, f'/host{ISOLATED}')}"
-    main = container("main", guaranteed(2), first=first, securityContext={"privileged": True})
-    main["volumeMounts"] = [{"name": "cgroups", "mountPath": "/host/sys/fs/cgroup"}]
-    volumes = [{"name": "cgroups", "hostPath": {"path": "/sys/fs/cgroup"}}]
+    first = f"{REPORT}; grep -H ^ {' '.join(f'/host{path}' for path in TUNABLES.split())}"
+    folders = {"irq": "/proc/irq", "sys": "/sys"}
+    mounts = [{"name": name, "mountPath": f"/host{path}"} for name, path in folders.items()]
+    volumes = [{"name": name, "hostPath": {"path": path}} for name, path in folders.items()]
+    main = container("main", guaranteed(2), first=first, volumeMounts=mounts)
     node.start(pod("poller", containers=[main], volumes=volumes, asks=ASKS))
 
-    seen = parse_files(node.first_output("poller"))
-    assert node.at_start("poller").cpus == CPUSet.parse(seen[f"/host{ISOLATED}"]) == POLLER
+    seen = parse_files(node.first_output("poller").replace("/host/", "/"))
+    assert node.at_start("poller").cpus == CPUSet.parse(seen[ISOLATED]) == POLLER
     assert not on_poller(seen, paths) and seen[nic] == str(ZONES[3] - POLLER)
     assert parse_mask(seen[DEFAULT]) == parse_mask(seen[WORKQUEUES]) == ONLINE - POLLER
     assert [path.split("/")[5] for path, value in seen.items() if value == "n/a"] == ["cpu14", "cpu15"]

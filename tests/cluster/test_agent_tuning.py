@@ -150,7 +150,7 @@ def test_a_reboot_restores_nothing_old(tunable):
     assert with_value(node, GOVERNOR, "performance") == cpus
 
 
-@pytest.mark.parametrize("code", [errno.EIO, errno.EPERM])
+@pytest.mark.parametrize("code", [errno.EIO, errno.EPERM, errno.EACCES])
 def test_unmovable_interrupts_are_named_once_and_not_tried_at_every_audit(tunable, code):
     node, agent = tunable()
     for number in (1, 2):

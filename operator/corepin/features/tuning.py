@@ -28,7 +28,14 @@ class TuningSetting(Setting):
     optional: bool = True
 
     saves_original: ClassVar[bool] = True
-    lasting_errors: ClassVar[tuple[int, ...]] = (errno.EIO, errno.EPERM, errno.EROFS, errno.ENOENT)
+    # Depending on the kernel's version, a managed interrupt gives one of the first three.
+    lasting_errors: ClassVar[tuple[int, ...]] = (
+        errno.EIO,
+        errno.EPERM,
+        errno.EACCES,
+        errno.EROFS,
+        errno.ENOENT,
+    )
 
     def given(self, original: str) -> Setting:
         return _text(self.value_for(original))

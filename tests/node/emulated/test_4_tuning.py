@@ -58,7 +58,8 @@ def test_tuned_from_the_first_instruction_through_a_reset_and_put_back_after_kil
     assert [path.split("/")[5] for path, value in seen.items() if value == "n/a"] == ["cpu14", "cpu15"]
     node.until(lambda: messages(node, "poller").keys() == {"Pinned", "TuningIgnored", "UnmovableInterrupts"})
     assert "no cpufreq driver" in messages(node, "poller")["TuningIgnored"]
-    assert "-req.14 (IRQ " in messages(node, "poller")["UnmovableInterrupts"]
+    # The disk has a managed queue for each CPU.
+    assert messages(node, "poller")["UnmovableInterrupts"].count("-req.") == len(POLLER)
     assert node.condition("Degraded")["status"] == "False"
 
     # Binding a driver again frees the device's interrupts and requests new ones.

@@ -26,8 +26,10 @@ lint: setup
 	.venv/bin/mypy
 	.venv/bin/lint-imports
 
+# The cluster tests mostly wait, so there are more workers than cores. The short unit tests fill the end.
 test: lint
-	.venv/bin/pytest --quiet --numprocesses 3 --dist loadfile
+	@.venv/bin/python -m compileall -q operator dev
+	.venv/bin/pytest --quiet --numprocesses 6 --dist loadfile --no-loadscope-reorder tests/cluster tests/unit
 
 node: setup
 	@.venv/bin/python -m dev.node.prerequisites

@@ -3,15 +3,15 @@
 import json
 import os
 import secrets
+import select
 import signal
 import socket
 import ssl
 import subprocess
-import urllib.error
-import urllib.request
 from base64 import b64encode
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
+from http.client import HTTPSConnection
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -57,8 +57,8 @@ class ControlPlane:
             "KUBECACHEDIR": str(folder / "cache"),
             **{f"HELM_{kind}_HOME": str(folder / "helm") for kind in ("CACHE", "CONFIG", "DATA")},
         }
-        tls = urllib.request.HTTPSHandler(context=ssl.create_default_context(cafile=folder / "ca.crt"))
-        self._opener = urllib.request.build_opener(urllib.request.ProxyHandler({}), tls)
+        self._tls = ssl.create_default_context(cafile=folder / "ca.crt")
+        self._idle_connections: list[HTTPSConnection] = []
 
     def _write_credentials(self) -> None:
         authority = trustme.CA()
@@ -165,15 +165,41 @@ class ControlPlane:
         until(lambda: self.get(f"{GROUP}/nodetopologies") and self.get(f"{GROUP}/cpupolicies"), "the CRDs")
 
     def text(self, path: str, method: str = "GET", body: object = None, token: str = "") -> str:
-        kind = "application/merge-patch+json" if method == "PATCH" else "application/json"
+        """Sends a request. The body of a PATCH is a merge patch, or a JSON patch if it is a list."""
+        patch = "json-patch+" if isinstance(body, list) else "merge-patch+"
+        kind = f"application/{patch if method == 'PATCH' else ''}json"
         headers = {"Authorization": f"Bearer {token or self.token}", "Content-Type": kind}
-        data = None if body is None else json.dumps(body).encode()
+        connection = self._take_connection()
         try:
-            request = urllib.request.Request(self.url + path, data, headers, method=method)
-            with self._opener.open(request, timeout=60) as response:
-                return str(response.read().decode())
-        except urllib.error.HTTPError as error:
-            raise Refused(f"{method} {path}: {error.code} {error.read().decode()}") from None
+            connection.request(method, path, None if body is None else json.dumps(body).encode(), headers)
+            response = connection.getresponse()
+            text = response.read().decode()
+        except BaseException:
+            connection.close()
+            raise
+        self._idle_connections.append(connection)
+        if response.status >= 300:
+            raise Refused(f"{method} {path}: {response.status} {text}")
+        return text
+
+    def _take_connection(self) -> HTTPSConnection:
+        """Reuses a connection, because a TLS handshake costs more than most requests."""
+        try:
+            connection = self._idle_connections.pop()
+        except IndexError:
+            return HTTPSConnection("127.0.0.1", self.port, timeout=60, context=self._tls)
+        if connection.sock:
+            poller = select.poll()
+            poller.register(connection.sock, select.POLLIN)
+            if poller.poll(0):  # The server has closed it. After close(), the next request reconnects.
+                connection.close()
+        return connection
+
+    def close(self) -> None:
+        for name in reversed(list(self.processes)):
+            self.stop(name)
+        for connection in self._idle_connections:
+            connection.close()
 
     def call(self, method: str, path: str, body: object = None, token: str = "") -> Object:
         return dict(json.loads(self.text(path, method, body, token)))
@@ -207,5 +233,4 @@ def control_plane(api_server_flags: Sequence[str] = (), crds: bool = True) -> It
                 cluster.install_crds()
             yield cluster
         finally:
-            for name in reversed(list(cluster.processes)):
-                cluster.stop(name)
+            cluster.close()

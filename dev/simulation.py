@@ -73,8 +73,10 @@ class SimulatedNode:
 
     def start(self, *flags: str, **env: str) -> subprocess.Popen[bytes]:
         """Starts the agent. The given flags override the default flags."""
-        defaults = ["--node-name", self.name, "--host-root", str(self.root), "--metrics-port", "0"]
-        return self.cluster.spawn(self.name, sys.executable, "-m", "corepin", "run", *defaults, *flags, **env)
+        return self.cluster.spawn(self.name, sys.executable, "-m", "corepin", *self.arguments(*flags), **env)
+
+    def arguments(self, *flags: str) -> list[str]:
+        return ["run", "--node-name", self.name, "--host-root", str(self.root), "--metrics-port", "0", *flags]
 
     def kill(self, how: signal.Signals = signal.SIGKILL) -> None:
         self.cluster.stop(self.name, how)
@@ -83,9 +85,13 @@ class SimulatedNode:
         """Applies a CPUPolicy that selects only this node."""
         selector = {"matchLabels": {"kubernetes.io/hostname": self.name}}
         policy = {"apiVersion": API_VERSION, "kind": "CPUPolicy", "metadata": {"name": self.name}}
-        self.cluster.kubectl(
-            "apply", "-f-", stdin=json.dumps(policy | {"spec": {"nodeSelector": selector, **spec}})
-        )
+        spec = {"nodeSelector": selector, **spec}
+        path, strict = f"{GROUP}/cpupolicies", "fieldValidation=Strict"
+        if self.cluster.get(f"{path}?fieldSelector=metadata.name={self.name}")["items"]:
+            patch = [{"op": "add", "path": "/spec", "value": spec}]
+            self.cluster.call("PATCH", f"{path}/{self.name}?{strict}", patch)
+        else:
+            self.cluster.call("POST", f"{path}?{strict}", policy | {"spec": spec})
 
     def status(self) -> Object:
         return dict(self.cluster.get(f"{GROUP}/nodetopologies/{self.name}")["status"])

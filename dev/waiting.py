@@ -7,12 +7,15 @@ from typing import TypeVar
 T = TypeVar("T")
 
 
-def until(condition: Callable[[], T | None], what: str = "", timeout: float = 60, poll: float = 0.02) -> T:
+def until(
+    condition: Callable[[], T | None], what: str = "", timeout: float = 60, poll: float | None = None
+) -> T:
     """Polls the condition and returns its first true value.
 
     An AssertionError, LookupError or OSError from the condition means that it is not true yet.
+    Without `poll`, the pause grows from 20 to 100 ms, because each poll may cost a request.
     """
-    deadline = time.monotonic() + timeout
+    start = time.monotonic()
     while True:
         cause = None
         try:
@@ -20,6 +23,7 @@ def until(condition: Callable[[], T | None], what: str = "", timeout: float = 60
                 return result
         except (AssertionError, LookupError, OSError) as error:
             cause = error
-        if time.monotonic() > deadline:
+        waited = time.monotonic() - start
+        if waited > timeout:
             raise TimeoutError(f"still waiting after {timeout:g} s for {what or 'a condition'}") from cause
-        time.sleep(poll)
+        time.sleep(min(max(waited / 4, 0.02), 0.1) if poll is None else poll)

@@ -1,7 +1,6 @@
 """Runs the real agent in a forked process, with short timers and a state disk that can be made to fail."""
 
 import errno
-import multiprocessing
 import os
 import sys
 from itertools import repeat
@@ -11,6 +10,7 @@ from unittest.mock import patch
 
 from corepin.agent.main import main
 from corepin.agent.options import Options
+from dev.forks import fork
 from dev.soak.kernel import SoakNode
 
 REPLACED = {
@@ -30,8 +30,6 @@ class AgentProcess:
 
     def __init__(self, node: SoakNode, kubeconfig: Path) -> None:
         self._node, self._kubeconfig = node, kubeconfig
-        self._forks = multiprocessing.get_context("forkserver")
-        self._forks.set_forkserver_preload([__name__])
         self._process: BaseProcess | None = None
         self._starts = 0
         self.overrides: dict[str, object] = {}  # The next start replaces these names too.
@@ -51,9 +49,7 @@ class AgentProcess:
         if not self._process:
             self._starts += 1
             options = Options(self._node.name, self._node.root, agent_pod=self.pod)
-            arguments = (options, self._kubeconfig, self.log, self.disk_fault, self.overrides)
-            self._process = self._forks.Process(target=_run, args=arguments)
-            self._process.start()
+            self._process = fork(_run, options, self._kubeconfig, self.log, self.disk_fault, self.overrides)
 
     def kill(self) -> None:
         if self._process:

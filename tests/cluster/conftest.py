@@ -1,13 +1,17 @@
 import itertools
+import os
 
 import pytest
 
 from dev import machines
 from dev.control_plane import control_plane
 from dev.simulation import SimulatedNode
+from tests.cluster.forked_node import ForkedNode
 from tests.cluster.stepped_agent import SteppedAgent
 
 numbers = itertools.count()
+# With these settings, etcd, the API server, kubectl and Helm use more memory and less CPU time.
+os.environ.update(GOGC="400", GOMAXPROCS="1")
 
 
 @pytest.fixture(scope="session")
@@ -19,12 +23,15 @@ def cluster():
 
 @pytest.fixture
 def make_node(cluster):
-    """Makes simulated nodes, by default with two sockets of four two-thread cores. No agent runs yet."""
+    """Makes simulated nodes, by default with two sockets of four two-thread cores. No agent runs yet.
+
+    With forked=False, each agent starts in a new interpreter, as it does in a pod.
+    """
     nodes = []
 
-    def make(topology=None, **settings):
-        name = f"node-{next(numbers)}"
-        nodes.append(SimulatedNode(cluster, name, topology or machines.server(sockets=2), **settings))
+    def make(topology=None, forked=True, **settings):
+        name, kind = f"node-{next(numbers)}", ForkedNode if forked else SimulatedNode
+        nodes.append(kind(cluster, name, topology or machines.server(sockets=2), **settings))
         return nodes[-1]
 
     yield make

@@ -1,6 +1,5 @@
 """The agent while it is killed, doubled, or its host's files misbehave."""
 
-import multiprocessing
 import os
 import random
 import shutil
@@ -10,10 +9,9 @@ import sys
 
 import pytest
 
-from corepin.agent.main import main
-from corepin.agent.options import Options
 from corepin.topology import CPUSet
 from dev import machines
+from dev.forks import fork, run_corepin
 from dev.machines import write
 from dev.manifests import container, pod
 from dev.waiting import until
@@ -95,7 +93,10 @@ def test_a_container_that_could_not_be_pinned_keeps_its_quota(make_node):
     until(lambda: node.quota("db") is None)
 
 
-def test_an_agent_that_is_stopped_says_so_and_leaves_the_pins(node):
+def test_an_agent_that_is_stopped_says_so_and_leaves_the_pins(make_node):
+    node = make_node(forked=False)
+    node.start()
+    node.wait_until_enforcing()
     cpus = node.pin_beside_a_gap()
     node.kill(signal.SIGTERM)
     assert [node.condition("Ready")[key] for key in ("status", "reason")] == ["False", "AgentStopped"]
@@ -139,12 +140,9 @@ def test_cgroups_that_are_not_mounted_are_reported(make_node):
     node.pinned("db", 2)
 
 
-def test_kill_9_at_random_points_under_churn_moves_and_leaks_nothing(make_node, cluster, monkeypatch):
+def test_kill_9_at_random_points_under_churn_moves_and_leaks_nothing(make_node, cluster):
     """Agents are forked with their imports done, so that they spend their short lives at work."""
     node, rng = make_node(machines.server(sockets=2, cores=12)), random.Random(0)
-    monkeypatch.setenv("KUBECONFIG", str(cluster.kubeconfig))
-    forks = multiprocessing.get_context("forkserver")
-    forks.set_forkserver_preload(["corepin.agent.main"])
     sizes, pins = {}, {}
     node.run(pod("web", "100m"))
 
@@ -163,8 +161,7 @@ def test_kill_9_at_random_points_under_churn_moves_and_leaks_nothing(make_node, 
 
     for turn in range(KILLS):
         churn(f"{turn}-down")
-        agent = forks.Process(target=main, args=[Options(node.name, node.root)])
-        agent.start()
+        agent = fork(run_corepin, node.arguments(), cluster.env, cluster.folder / f"{node.name}.log")
         try:
             if rng.random() < 0.7:
                 until(lambda: all(map(pinned, sizes)), poll=0.002)

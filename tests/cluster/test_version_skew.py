@@ -92,7 +92,7 @@ def settings(node):
 
 
 def test_an_upgrade_a_rollback_and_an_upgrade_move_nothing_and_all_is_given_back(cluster, make_node):
-    node = make_node()
+    node = make_node(forked=False)
     node.set_policy(burst={"enabled": True, "quotaPercent": 140})
     node.run(pod("bursting", "1", qos="LS"))
     node.run(pod("batch", container()))

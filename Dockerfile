@@ -1,5 +1,5 @@
-# Any image with Python 3.11 or later and its venv module will do.
-ARG BASE_IMAGE=python:3.13-slim
+# Any image with Python 3.15 or later and its venv module will do.
+ARG BASE_IMAGE=python:3.15-slim
 FROM ${BASE_IMAGE}
 
 ENV PATH=/opt/corepin/bin:$PATH PYTHONUNBUFFERED=1

@@ -2,12 +2,9 @@
 
 import time
 from collections.abc import Callable
-from typing import TypeVar
-
-T = TypeVar("T")
 
 
-def until(
+def until[T](
     condition: Callable[[], T | None], what: str = "", timeout: float = 60, poll: float | None = None
 ) -> T:
     """Polls the condition and returns its first true value.

@@ -16,7 +16,7 @@ class Affinity(NamedTuple):
     memory: CPUSet
 
     @classmethod
-    def parse(cls, status: str) -> "Affinity":
+    def parse(cls, status: str) -> Affinity:
         lists = dict(re.findall(r"(Cpus|Mems)_allowed_list:\s*(\S+)", status))
         return cls(CPUSet.parse(lists["Cpus"]), CPUSet.parse(lists["Mems"]))
 

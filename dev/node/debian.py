@@ -33,7 +33,7 @@ def mirror() -> str:
     raise Failed("apt knows no Debian mirror: add one to its sources and run apt-get update")
 
 
-def _tree(name: str, release: str, packages: list[str], variant: str = "essential") -> Path:
+def _tree(name: str, release: str, packages: list[str], variant: str = "essential", hook: str = "") -> Path:
     def bootstrap(folder: Path) -> None:
         # mmdebstrap doesn't read this machine's apt settings, and a mirror's index may have expired.
         expiry = run("apt-config", "dump", "Acquire::Check-Valid-Until").splitlines()
@@ -41,11 +41,12 @@ def _tree(name: str, release: str, packages: list[str], variant: str = "essentia
             *("unshare", "--mount", "mmdebstrap", f"--variant={variant}", f"--include={','.join(packages)}"),
             *(f"--aptopt={option}" for option in ('Acquire::Retries "5"', *expiry)),
             "--dpkgopt=force-unsafe-io",
+            *([f"--customize-hook={hook}"] if hook else []),
             *(f"--dpkgopt=path-exclude=/usr/share/{unread}/*" for unread in ("doc", "locale", "man")),
             *(release, folder / "root", f"deb [signed-by={KEYRING}] {mirror()} {release} main"),
         )
 
-    return cached(f"{name}-{release}", [variant, *packages], bootstrap) / "root"
+    return cached(f"{name}-{release}", [variant, hook, *packages], bootstrap) / "root"
 
 
 @cache
@@ -64,4 +65,6 @@ def programs(release: str) -> Path:
 
 @cache
 def python_tree() -> Path:
-    return _tree("debian-python", STABLE, ["python3-venv"])
+    """Debian's own `python3` is older than corepin needs."""
+    link = 'ln --symbolic --force python3.15 "$1/usr/bin/python3"'
+    return _tree("debian-python", TESTING, ["python3.15-venv"], hook=link)

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from corepin.topology.cpuset import CPUSet
 from dev.control_plane import GROUP, ControlPlane, Object
 from dev.node.affinity import SURVEY, Affinity, by_container
-from dev.waiting import T, until
+from dev.waiting import until
 
 PODS = "/api/v1/namespaces/default/pods"
 
@@ -20,7 +20,7 @@ class Bandwidth(NamedTuple):
     burst: int = 0
 
     @classmethod
-    def parse(cls, files: str) -> "Bandwidth":
+    def parse(cls, files: str) -> Bandwidth:
         """Parses the joined text of a cgroup's quota file and burst file, in cgroup v1 or v2."""
         quota, *_, burst = files.split()
         return cls(None if quota in ("max", "-1") else int(quota), int(burst))
@@ -57,7 +57,7 @@ class Node(ABC):
     def logs(self) -> str:
         """Returns the last log lines of the agent and the runtime, for the report of a failed test."""
 
-    def until(self, condition: Callable[[], T | None], what: str = "") -> T:
+    def until[T](self, condition: Callable[[], T | None], what: str = "") -> T:
         return until(condition, what, self.patience, self.poll)
 
     def submit(self, pod: Object) -> Object:

@@ -100,7 +100,7 @@ class Runtime:
         if cpus := self.records[name, container].linux.resources.cpu.cpus:
             write_whole(self._node.file(self._node.cgroup(name, container), CPUS), cpus)
 
-    def _notify(self, event: "api.Event", name: str, container: str = "") -> None:
+    def _notify(self, event: api.Event, name: str, container: str = "") -> None:
         record = self.records.get((name, container))
         self._call(
             "StateChange", api.StateChangeRequest(event=event, pod=self._sandboxes[name], container=record)

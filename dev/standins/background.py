@@ -4,13 +4,10 @@ import asyncio
 from collections.abc import Iterator
 from contextlib import AbstractAsyncContextManager, contextmanager
 from threading import Thread
-from typing import TypeVar
-
-T = TypeVar("T")
 
 
 @contextmanager
-def in_background(server: AbstractAsyncContextManager[T]) -> Iterator[T]:
+def in_background[T](server: AbstractAsyncContextManager[T]) -> Iterator[T]:
     loop = asyncio.new_event_loop()
     thread = Thread(target=loop.run_forever, daemon=True)
     thread.start()

@@ -93,7 +93,7 @@ class SimulatedRuntime:
             self.updated.append(update.container_id)
             records[update.container_id].linux.resources.MergeFrom(update.linux.resources)
 
-    def notify(self, event: "api.Event", pod: str, container: str = "") -> None:
+    def notify(self, event: api.Event, pod: str, container: str = "") -> None:
         record = self.records.get((pod, container))
         self.plugin.call(
             "StateChange", api.StateChangeRequest(event=event, pod=self.sandboxes[pod], container=record)

@@ -35,7 +35,7 @@ class Checkpoint(Model):
     started_pinned: Mapping[str, bool] = Field(default={})
 
     @classmethod
-    def of(cls, view: AgentView, event_topics: Mapping[str, list[str]]) -> "Checkpoint":
+    def of(cls, view: AgentView, event_topics: Mapping[str, list[str]]) -> Checkpoint:
         snapshot = view.decision.snapshot
         return cls.model_construct(
             policy=snapshot.policy.last_good,
@@ -53,7 +53,7 @@ class Checkpoint(Model):
             return cls.from_stored(json.loads((folder / FILE).read_bytes()))
         except FileNotFoundError:
             pass
-        except (OSError, ValueError, RecursionError):
+        except OSError, ValueError, RecursionError:
             log.warning("%s can't be read, and is rebuilt", folder / FILE)
         return cls()
 

@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
 from datetime import UTC, datetime
-from typing import Annotated, Self, TypeVar
+from typing import Annotated, Self
 
 from pydantic import BeforeValidator, ConfigDict, Field, PlainValidator, model_validator
 
@@ -13,10 +13,9 @@ from corepin.api.pod import Container, KubernetesQoS, Pod, Role
 from corepin.api.quantity import is_memory, millis
 
 MIRROR_OF = "kubernetes.io/config.mirror"
-T = TypeVar("T")
 # In YAML, a key with nothing after it is null.
-Many = Annotated[list[T], BeforeValidator(lambda value: [] if value is None else value)]
-OrEmpty = Annotated[T, BeforeValidator(lambda value: {} if value is None else value)]
+type Many[T] = Annotated[list[T], BeforeValidator(lambda value: [] if value is None else value)]
+type OrEmpty[T] = Annotated[T, BeforeValidator(lambda value: {} if value is None else value)]
 Amount = Annotated[int, PlainValidator(lambda value: 0 if value is None else millis(value))]  # in thousandths
 Amounts = OrEmpty[dict[str, Amount]]
 

@@ -37,7 +37,7 @@ class Setting:
     # The settings for these files must hold. They have the same owner and an earlier stage.
     requires: tuple[str, ...] = ()
     # This setting applies instead when a requirement fails.
-    fallback: "Setting | None" = field(default=None, compare=False)
+    fallback: Setting | None = field(default=None, compare=False)
     needs_stored_mark: bool = False  # Nothing is written until the mark is on disk.
 
     stage: ClassVar[int] = 0
@@ -49,7 +49,7 @@ class Setting:
         """Returns nothing if the file's content is right. `read` gives other files that this depends on."""
         raise NotImplementedError
 
-    def given(self, original: str) -> "Setting":
+    def given(self, original: str) -> Setting:
         """With `saves_original`, the setting to apply if the file would hold `original` without corepin."""
         return self
 
@@ -57,7 +57,7 @@ class Setting:
         """With `saves_original`, what the file would hold without corepin, if others have written it."""
         return content
 
-    def after(self, code: int) -> "Setting":
+    def after(self, code: int) -> Setting:
         """For tuning, the setting to try when the kernel has refused this one with that errno."""
         return self
 

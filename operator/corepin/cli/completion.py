@@ -3,8 +3,11 @@
 from contextlib import suppress
 
 import click
+lazy from click.shell_completion import get_completion_class
 
 from corepin.cli.terminal import Failure
+lazy from corepin.cli.inputs.cluster import open_cluster
+lazy from corepin.kube.client import NODE_TOPOLOGIES
 
 # kubectl runs this with the words so far, and takes one candidate a line.
 _FOR_KUBECTL = """\
@@ -22,16 +25,12 @@ def completion(ctx: click.Context, shell: str) -> None:
     For a shell:            source <(corepin completion bash)
     For `kubectl corepin`:  save it on PATH as the program kubectl_complete-corepin
     """
-    from click.shell_completion import get_completion_class
-
     script = get_completion_class(shell)
     root = ctx.find_root().command
     click.echo(script(root, {}, "corepin", "_COREPIN_COMPLETE").source() if script else _FOR_KUBECTL)
 
 
 def node_names(ctx: click.Context, _: click.Parameter, typed: str) -> list[str]:
-    from corepin.kube.client import NODE_TOPOLOGIES
-
     return _names(ctx, NODE_TOPOLOGIES, typed)
 
 
@@ -40,8 +39,6 @@ def pod_names(ctx: click.Context, _: click.Parameter, typed: str) -> list[str]:
 
 
 def _names(ctx: click.Context, path: str, typed: str) -> list[str]:
-    from corepin.cli.inputs.cluster import open_cluster
-
     flags = {flag: ctx.params.get(flag) for flag in ("kubeconfig", "context", "namespace")}
     with suppress(Failure), open_cluster(**flags) as cluster:  # an error message would garble the prompt
         names = (item["metadata"]["name"] for item in cluster.items(path.format(namespace=cluster.namespace)))

@@ -2,10 +2,10 @@
 
 import click
 
+lazy from corepin.api.crds import definitions, to_yaml
+
 
 @click.command()
 def crds() -> None:
     """Print the CRDs, for `kubectl apply -f -`."""
-    from corepin.api.crds import definitions, to_yaml
-
     click.echo(to_yaml(*definitions()), nl=False)

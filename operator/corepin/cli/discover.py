@@ -6,6 +6,9 @@ import click
 
 from corepin.cli.options import host_root_option, output_option
 from corepin.cli.terminal import echo, echo_object
+lazy from corepin.api.node_topology import node_topology
+lazy from corepin.cli.inputs.host import read_host
+lazy from corepin.cli.views.node import draw_node
 
 
 @click.command()
@@ -16,10 +19,6 @@ def discover(host_root: Path | None, output: str | None) -> None:
 
     With -o, print the NodeTopology that an agent would publish here with no pods and no policy.
     """
-    from corepin.api.node_topology import node_topology
-    from corepin.cli.inputs.host import read_host
-    from corepin.cli.views.node import draw_node
-
     name, status = read_host(host_root)
     if output:
         echo_object(node_topology(name, status), output)

@@ -8,6 +8,11 @@ import click
 
 from corepin.cli.options import cluster_options, host_root_option, output_option
 from corepin.cli.terminal import ANSWER_IS_NO, Failure, echo, echo_object
+lazy from corepin.cli.inputs import capture
+lazy from corepin.cli.inputs.cluster import open_cluster
+lazy from corepin.cli.reports.diagnosis import diagnose
+lazy from corepin.cli.views.diagnosis import draw_diagnosis
+lazy from corepin.topology import sysfs
 
 
 @click.command()
@@ -33,10 +38,6 @@ def doctor(
     if host_root:
         raise click.UsageError("--host-root goes with --save-sysfs")
 
-    from corepin.cli.inputs.cluster import open_cluster
-    from corepin.cli.reports.diagnosis import diagnose
-    from corepin.cli.views.diagnosis import draw_diagnosis
-
     with open_cluster(**cluster_flags) as cluster:
         diagnosis = diagnose(cluster)
     if output:
@@ -48,9 +49,6 @@ def doctor(
 
 def _save(root: Path, archive: BinaryIO) -> None:
     """Saves sysfs without running discovery, because a bug report may be about discovery failing."""
-    from corepin.cli.inputs import capture
-    from corepin.topology import sysfs
-
     if not (root / sysfs.CPUS).is_dir():
         raise Failure(f"{root} is not a host's root: {sysfs.CPUS} is missing")
     if archive.isatty():

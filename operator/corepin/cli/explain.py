@@ -1,10 +1,15 @@
 """`corepin explain`."""
 
+lazy from urllib.parse import quote
+
 import click
 
 from corepin.cli.completion import pod_names
 from corepin.cli.options import cluster_options, output_option
 from corepin.cli.terminal import Failure, echo, echo_object
+lazy from corepin.cli.inputs.cluster import open_cluster
+lazy from corepin.cli.reports.explanation import explain_pod
+lazy from corepin.cli.views.explanation import draw_explanation
 
 
 @click.command()
@@ -17,12 +22,6 @@ def explain(pod: str, output: str | None, **cluster_flags: str | None) -> None:
     Gives its class and where that came from, and for each container its CPUs and how well they are
     aligned, or why it waits and what would let it fit. POD is NAME or NAMESPACE/NAME.
     """
-    from urllib.parse import quote
-
-    from corepin.cli.inputs.cluster import open_cluster
-    from corepin.cli.reports.explanation import explain_pod
-    from corepin.cli.views.explanation import draw_explanation
-
     with open_cluster(**cluster_flags) as cluster:
         namespace, _, name = pod.removeprefix("pod/").removeprefix("pods/").rpartition("/")
         namespace = namespace or cluster.namespace

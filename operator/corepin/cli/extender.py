@@ -2,6 +2,9 @@
 
 import click
 
+lazy from corepin.kube.client import ApiError
+lazy from corepin.scheduler.main import main
+
 
 @click.command()
 @click.option(
@@ -15,9 +18,6 @@ import click
 )
 def extender(port: int, address: str) -> None:
     """Run the kube-scheduler extender, with in-cluster credentials or else KUBECONFIG."""
-    from corepin.kube.client import ApiError
-    from corepin.scheduler.main import main
-
     try:
         main(address, port)
     except (ApiError, OSError) as error:

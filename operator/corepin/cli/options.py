@@ -2,11 +2,8 @@
 
 from collections.abc import Callable
 from pathlib import Path
-from typing import TypeVar
 
 import click
-
-Command = TypeVar("Command", bound=Callable[..., None])
 
 output_option = click.option(
     "-o", "--output", type=click.Choice(["json", "yaml"]), help="Print an object instead of text."
@@ -18,7 +15,7 @@ host_root_option = click.option(
 )
 
 
-def cluster_options(command: Command) -> Command:
+def cluster_options[Command: Callable[..., None]](command: Command) -> Command:
     """Every command takes -n, as with kubectl, even where all that it reads is cluster-scoped."""
     for option in (
         click.option("-n", "--namespace", help="The namespace of pods that name none."),

@@ -8,6 +8,15 @@ import click
 from corepin.cli.completion import node_names
 from corepin.cli.options import cluster_options, host_root_option, output_option
 from corepin.cli.terminal import ANSWER_IS_NO, Failure, echo, echo_object, some
+lazy from corepin.api.policy import PolicyError
+lazy from corepin.cli.inputs.cluster import open_cluster
+lazy from corepin.cli.inputs.host import read_host
+lazy from corepin.cli.inputs.live_target import live_target
+lazy from corepin.cli.inputs.manifests import Manifests
+lazy from corepin.cli.inputs.status import troubles
+lazy from corepin.cli.reports.what_if import Target, what_if
+lazy from corepin.cli.views.what_if import draw_what_if
+lazy from corepin.sources.kubelet import read_cpu_manager
 
 
 @click.command()
@@ -39,14 +48,6 @@ def plan(
     a saved NodeTopology among the files, or else this machine. Exits with 3 if something doesn't fit,
     would not be pinned because the agent stands down, or can't be planned.
     """
-    from corepin.api.policy import PolicyError
-    from corepin.cli.inputs.host import read_host
-    from corepin.cli.inputs.manifests import Manifests
-    from corepin.cli.inputs.status import troubles
-    from corepin.cli.reports.what_if import Target, what_if
-    from corepin.cli.views.what_if import draw_what_if
-    from corepin.sources.kubelet import read_cpu_manager
-
     if node is not None and host_root:
         raise click.UsageError("give --node or --host-root, not both")
     found = Manifests.read([*files, *more_files])
@@ -56,9 +57,6 @@ def plan(
 
     namespace, stale = cluster_flags["namespace"] or "default", {}
     if node is not None and node not in found.nodes:
-        from corepin.cli.inputs.cluster import open_cluster
-        from corepin.cli.inputs.live_target import live_target
-
         with open_cluster(**cluster_flags) as cluster:
             target = live_target(cluster, node, for_new_policy=bool(found.policies))
             namespace, stale = cluster.namespace, cluster.stale({node: target.status})

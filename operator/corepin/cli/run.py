@@ -5,6 +5,11 @@ from typing import Any
 
 import click
 
+lazy from corepin.agent.main import main
+lazy from corepin.agent.options import Options
+lazy from corepin.kube.client import ApiError
+lazy from corepin.topology import DiscoveryError
+
 
 @click.command()
 @click.option("--node-name", required=True, envvar="NODE_NAME", help="The Node that this is.")
@@ -33,11 +38,6 @@ import click
 @click.option("--log-format", type=click.Choice(["text", "json"]), default="text", show_default=True)
 def run(**options: Any) -> None:
     """Run the node agent, with in-cluster credentials or else KUBECONFIG."""
-    from corepin.agent.main import main
-    from corepin.agent.options import Options
-    from corepin.kube.client import ApiError
-    from corepin.topology import DiscoveryError
-
     try:
         main(Options(**options))
     except (ApiError, DiscoveryError, OSError) as error:

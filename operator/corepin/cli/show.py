@@ -5,6 +5,11 @@ import click
 from corepin.cli.completion import node_names
 from corepin.cli.options import cluster_options, output_option
 from corepin.cli.terminal import Failure, echo, echo_object
+lazy from corepin.api.node_topology import node_topology
+lazy from corepin.cli.inputs.cluster import open_cluster
+lazy from corepin.cli.reports.capacity import capacity
+lazy from corepin.cli.views.capacity import draw_capacity
+lazy from corepin.cli.views.node import draw_node, draw_state
 
 
 @click.command()
@@ -16,12 +21,6 @@ def show(node: str | None, output: str | None, **cluster_flags: str | None) -> N
 
     Draws NODE, or without one sums up the cluster's free and fragmented capacity.
     """
-    from corepin.api.node_topology import node_topology
-    from corepin.cli.inputs.cluster import open_cluster
-    from corepin.cli.reports.capacity import capacity
-    from corepin.cli.views.capacity import draw_capacity
-    from corepin.cli.views.node import draw_node, draw_state
-
     with open_cluster(**cluster_flags) as cluster:
         node = node and node.removeprefix("node/")
         statuses = {node: cluster.status(node)} if node else cluster.statuses()

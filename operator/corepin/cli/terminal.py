@@ -9,6 +9,8 @@ from typing import NamedTuple
 
 import click
 
+lazy from corepin.api.crds import to_yaml
+
 ANSWER_IS_NO = 3  # the exit code when a command worked, and something doesn't fit or is at fault
 
 
@@ -40,8 +42,6 @@ def echo_object(fields: dict[str, object], form: str) -> None:
     if form == "json":
         click.echo(json.dumps(fields, indent=2))
     else:
-        from corepin.api.crds import to_yaml
-
         click.echo(to_yaml(fields), nl=False)
 
 

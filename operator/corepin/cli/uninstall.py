@@ -1,6 +1,12 @@
 """`corepin uninstall`."""
 
+lazy import asyncio
+lazy import signal
+
 import click
+
+lazy from corepin.kube.client import ApiError, connect
+lazy from corepin.kube.uninstall import remove_agents
 
 
 @click.command()
@@ -15,11 +21,6 @@ import click
 )
 def uninstall(namespace: str, timeout: float) -> None:
     """Undo all pinning and remove the agents. `helm uninstall` runs this."""
-    import asyncio
-    import signal
-
-    from corepin.kube.client import ApiError, connect
-    from corepin.kube.uninstall import remove_agents
 
     async def run() -> list[str]:
         async with connect() as client:

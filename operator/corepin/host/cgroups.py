@@ -127,7 +127,7 @@ class Cgroups:
         """Unless `fresh`, it may miss a container that has replaced another since the last listing."""
         try:
             links = os.stat(self.layout.folder(path := self.pods[uid])).st_nlink  # Each subfolder adds one.
-        except (KeyError, OSError):
+        except KeyError, OSError:
             return None
         if fresh or links < 2 or uid not in self._listed or self._listed[uid][0] != links:
             children = {

@@ -75,7 +75,7 @@ class IrqBalance(files.Files):
                 self._update(path, await _ask(path, "setup"))
             except BlockingIOError:  # The process is busy, and has other connections waiting.
                 pass
-            except (ConnectionRefusedError, FileNotFoundError):  # The process has ended.
+            except ConnectionRefusedError, FileNotFoundError:  # The process has ended.
                 self._processes.pop(path, None)
             except OSError:
                 self._update(path, "")

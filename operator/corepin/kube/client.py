@@ -31,10 +31,10 @@ class ApiError(Exception):
         self.status, self.retry_after = status, retry_after
 
     @classmethod
-    async def of(cls, response: aiohttp.ClientResponse) -> "ApiError":
+    async def of(cls, response: aiohttp.ClientResponse) -> ApiError:
         try:
             message = (await response.json(content_type=None))["message"]
-        except (ValueError, LookupError, TypeError):
+        except ValueError, LookupError, TypeError:
             message = response.reason
         wait = response.headers.get("Retry-After", "")
         what = f"{response.method} {response.url.path}: {response.status} {message}"

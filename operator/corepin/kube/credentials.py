@@ -52,5 +52,5 @@ def choose_context(kubeconfig: str, wanted: str | None) -> tuple[str, str | None
         return name, contexts[name].get("namespace")
     except OSError as error:
         raise NoCluster(error) from None
-    except (YAMLError, ValueError, TypeError, LookupError, AttributeError):
+    except YAMLError, ValueError, TypeError, LookupError, AttributeError:
         raise NoCluster(f"{kubeconfig} is not a kubeconfig") from None

@@ -7,17 +7,15 @@ them in order, so old data never replaces newer data.
 import asyncio
 import logging
 from collections.abc import Callable, Iterable
-from typing import Generic, TypeVar
 
 from corepin.api.base import Object
 from corepin.kube.client import Client
 
 log = logging.getLogger(__name__)
-T = TypeVar("T")
 PAGE_SIZE = 5  # A page is in memory several times over, and one pod can have 256 KiB of annotations.
 
 
-class Informer(Generic[T]):
+class Informer[T]:
     """Owns what `read` returns for each object, and never keeps the object itself.
 
     It calls `changed` with the UID of an item that was added, changed or removed. It calls `changed`

@@ -83,7 +83,7 @@ class NRIConnection:
             try:
                 attempt.result()
                 continue
-            except (FileNotFoundError, ConnectionRefusedError):
+            except FileNotFoundError, ConnectionRefusedError:
                 self._enter(ABSENT)
             except (OSError, ProtocolError) as error:
                 self.timeouts += isinstance(error, Dropped)

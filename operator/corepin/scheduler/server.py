@@ -1,7 +1,6 @@
 """The extender's HTTP server."""
 
 from collections.abc import Awaitable, Callable
-from typing import TypeVar
 
 from aiohttp import web
 from aiohttp.typedefs import Handler
@@ -13,7 +12,6 @@ from corepin.scheduler.extender import Extender, Unready
 from corepin.scheduler.protocol import Binding, Candidates, Message
 
 LARGEST_REQUEST = 16 * 2**20  # This is enough for about a thousand Node objects.
-M = TypeVar("M", bound=Message)
 
 
 def application(cache: SchedulerCache, extender: Extender) -> web.Application:
@@ -32,7 +30,7 @@ def application(cache: SchedulerCache, extender: Extender) -> web.Application:
     return app
 
 
-def _handler(message: type[M], verb: Callable[[M], Awaitable[object]]) -> Handler:
+def _handler[M: Message](message: type[M], verb: Callable[[M], Awaitable[object]]) -> Handler:
     async def handle(request: web.Request) -> web.Response:
         try:
             return web.json_response(await verb(message.model_validate_json(await request.read())))

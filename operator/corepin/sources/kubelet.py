@@ -71,7 +71,7 @@ def read_config(host_root: Path) -> Config | None:
     """Returns None unless the file is where kubeadm puts it."""
     try:
         return _config((host_root / FOLDER / "config.yaml").read_bytes())
-    except (OSError, ValueError, yaml.YAMLError):
+    except OSError, ValueError, yaml.YAMLError:
         return None
 
 

@@ -27,7 +27,7 @@ def read_cpus(host_root: Path) -> dict[int, Ticks]:
                 # The guest columns that follow these are counted in `user` already.
                 cpu, user, nice, system, idle, iowait, irq, softirq, steal = map(int, line[3:].split()[:9])
                 cpus[cpu] = Ticks(user + nice + system + irq + softirq + steal, idle + iowait)
-    except (OSError, ValueError):
+    except OSError, ValueError:
         return {}
     return cpus
 
@@ -51,7 +51,7 @@ def read_cgroup(open_files: OpenFiles, layout: Layout, cgroup: str) -> Counters 
         else:
             seconds = int(open_files.read(layout.file(cgroup, "cpuacct.usage")) or b"") / 1e9
         return Counters(seconds, int(stat.get(b"nr_throttled", 0)))
-    except (KeyError, ValueError):
+    except KeyError, ValueError:
         return None
 
 

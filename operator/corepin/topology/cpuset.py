@@ -1,7 +1,5 @@
 """A set of CPU or NUMA node ids. It is stored as a bit mask and written as a kernel cpulist."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterable, Iterator
 

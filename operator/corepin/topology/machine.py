@@ -1,20 +1,16 @@
 """A machine's online CPUs and the ways in which they are grouped."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cached_property, partial
-from typing import Any, TypeVar
+from typing import Any
 
 from corepin.topology import sysfs
 from corepin.topology.core_types import TIERS, CoreType, read_core_types
 from corepin.topology.cpuset import CPUSet
 from corepin.topology.numa import NumaNode, read_nodes
 from corepin.topology.sysfs import DiscoveryError
-
-T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -58,7 +54,7 @@ class Topology:
     def nodes_of(self, cpus: CPUSet) -> list[NumaNode]:
         return [node for node in self.nodes if node.cpus.mask & cpus.mask]
 
-    def derived(self, build: Callable[[Topology], T]) -> T:
+    def derived[T](self, build: Callable[[Topology], T]) -> T:
         """Returns `build(self)`, and caches it for the lifetime of this Topology."""
         if build not in self._derived:
             self._derived[build] = build(self)

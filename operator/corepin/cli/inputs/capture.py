@@ -46,5 +46,5 @@ def unpack(path: Path, folder: Path) -> None:
                 if member.isfile() and expected.fullmatch(name) and (file := archive.extractfile(member)):
                     (folder / name).parent.mkdir(parents=True, exist_ok=True)
                     (folder / name).write_bytes(file.read(2**16))
-    except (tarfile.TarError, EOFError, zlib.error, lzma.LZMAError):
+    except tarfile.TarError, EOFError, zlib.error, lzma.LZMAError:
         raise DiscoveryError(f"{path} is neither a host's root nor a whole tar archive of one") from None

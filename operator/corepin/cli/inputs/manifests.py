@@ -95,7 +95,7 @@ class Manifests:
     _sizes: Counter[str] = field(default_factory=Counter)
 
     @classmethod
-    def read(cls, paths: Iterable[str]) -> "Manifests":
+    def read(cls, paths: Iterable[str]) -> Manifests:
         manifests = cls()
         for where, document in read_documents(paths):
             manifests._add(f"{where}: ", document)

@@ -18,7 +18,7 @@ class Alignment(Model):
     core_types: list[str]
 
     @classmethod
-    def of(cls, topology: Topology, cpus: CPUSet) -> "Alignment":
+    def of(cls, topology: Topology, cpus: CPUSet) -> Alignment:
         return cls(
             **alignment(topology, cpus)._asdict(),
             zone_ids=[node.id for node in topology.nodes_of(cpus)],

@@ -10,7 +10,7 @@ import ssl
 import subprocess
 from base64 import b64encode
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import closing, contextmanager, suppress
 from http.client import HTTPSConnection
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -206,6 +206,13 @@ class ControlPlane:
 
     def get(self, path: str) -> Object:
         return self.call("GET", path)
+
+    @contextmanager
+    def watch(self, path: str) -> Iterator[Iterator[Object]]:
+        """Yields the objects of a collection as they are now, and then each time that one changes."""
+        with closing(HTTPSConnection("127.0.0.1", self.port, timeout=60, context=self._tls)) as connection:
+            connection.request("GET", f"{path}?watch=1", headers={"Authorization": f"Bearer {self.token}"})
+            yield (json.loads(line)["object"] for line in connection.getresponse())
 
     def run(self, *command: str | Path, stdin: str | None = None) -> str:
         result = subprocess.run(command, input=stdin, env=self.env, capture_output=True, text=True)

@@ -73,15 +73,17 @@ def _pin(node: SimulatedNode, name: str) -> tuple[float, float]:
 
     The pod's cgroups are created at once. It counts as pinned when a shared container has left its CPUs.
     """
-    time.sleep(0.5)
-    api_pod = node.bind(pod(name, "2"))
-    started = time.monotonic()
-    node.admit(api_pod)
-    node.advance(name)
-    until(lambda: len(cpus := node.cpus(name)) == 2 and not cpus & node.cpus("crowd-99"), poll=0.002)
-    pinned = time.monotonic() - started
-    until(lambda: f"{name}/app" in node.held(), poll=0.005)
-    return pinned, time.monotonic() - started
+    with node.cluster.watch(f"{GROUP}/nodetopologies") as topologies:
+        next(topologies)
+        time.sleep(0.5)
+        api_pod = node.bind(pod(name, "2"))
+        started = time.monotonic()
+        node.admit(api_pod)
+        node.advance(name)
+        until(lambda: len(cpus := node.cpus(name)) == 2 and not cpus & node.cpus("crowd-99"), poll=0.002)
+        pinned = time.monotonic() - started
+        next(t for t in topologies if any(held["pod"] == name for held in t["status"]["assignments"]))
+        return pinned, time.monotonic() - started
 
 
 def _share_of_a_cpu(node: SimulatedNode, burst: bool) -> float:

@@ -12,7 +12,7 @@ from corepin.kube.agents import AGENT_LABELS
 from corepin.planner.capacity import NodeCapacity
 from corepin.planner.classes import classify
 from corepin.planner.plan import plan
-from corepin.planner.status import Stock
+from corepin.planner.status import ResourceInfo
 from corepin.scheduler.cache import SchedulerCache
 from corepin.scheduler.extender import Extender, Unready
 from corepin.scheduler.protocol import Candidates
@@ -195,7 +195,7 @@ def test_zones_are_matched_by_id_whatever_their_order(scene):
 
 
 def test_a_node_with_free_cpus_beside_the_device_wins(scene):
-    gpu = {1: {"example.com/gpu": Stock(2, 2, 1)}}
+    gpu = {1: {"example.com/gpu": ResourceInfo(2, 2, 1)}}
     scene.node("apart", free="1-4", devices=gpu)
     scene.node("beside", free="8-15", devices=gpu)
     manifest = pod("p", "4")

@@ -7,7 +7,7 @@ from corepin.kube import nrt
 from corepin.kube.node import Node
 from corepin.planner.capacity import NodeCapacity
 from corepin.planner.plan import plan
-from corepin.planner.status import Stock, report
+from corepin.planner.status import ResourceInfo, report
 from corepin.topology import CPUSet, NumaNode
 from dev.machines import GIB, server
 
@@ -45,7 +45,7 @@ def test_ids_are_positions_where_the_scheduler_uses_them_so():
 
 
 def test_every_zone_lists_every_resource():
-    listed = zones("none", [0, 1], devices={1: {"example.com/gpu": Stock(2, 2, 1)}})
+    listed = zones("none", [0, 1], devices={1: {"example.com/gpu": ResourceInfo(2, 2, 1)}})
     assert [
         {resource["name"]: resource["available"] for resource in zone["resources"]} for zone in listed
     ] == [

@@ -201,7 +201,7 @@ class Node(RuleBasedStateMachine):
             request, previous = placed.request, self.before.get(placed.request.key)
             # A pod with an init container is placed again if a change would take it past its count.
             others = [other.key for other in owner.requests if other is not request]
-            repacked = owner.most_cpus and (
+            repacked = owner.max_cpus and (
                 owner.pod != self.pods_before.get(owner.pod.name)
                 or any(node.assignments.get(key) != self.before.get(key) for key in others)
             )
@@ -214,7 +214,7 @@ class Node(RuleBasedStateMachine):
                     node.machine, previous.cpus, required(node.machine, request)
                 )
                 assert not valid or left.shared <= previous.cpus
-            hard = request.hard or (owner.most_cpus and any(other.hard for other in owner.exclusive))
+            hard = request.hard or (owner.max_cpus and any(other.hard for other in owner.exclusive))
             if placed.unmet and request.cpus and not (hard or node.policy.get("placement")):
                 assert request.cpus > len(left.free & left.shared) or request.cpus == len(left.shared)
         self.before, self.pods_before = node.assignments, dict(node.pods)

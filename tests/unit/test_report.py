@@ -12,7 +12,7 @@ from corepin.api.node_topology import Status
 from corepin.api.policy import Policy
 from corepin.planner.capacity import NodeCapacity
 from corepin.planner.plan import plan
-from corepin.planner.status import Stock, capacity_of, report
+from corepin.planner.status import ResourceInfo, capacity_of, report
 from corepin.topology import NumaNode
 from dev.machines import GIB, hybrid, server
 from dev.manifests import container, pod
@@ -74,7 +74,7 @@ def test_zones_with_and_without_cpus_hugepages_and_devices():
         NumaNode(250, CPUSet(), {}, GIB),
     )
     status = report(
-        PlannedNode(replace(machine, nodes=nodes)).plan, {250: {"example.com/gpu": Stock(2, 2, 1)}}
+        PlannedNode(replace(machine, nodes=nodes)).plan, {250: {"example.com/gpu": ResourceInfo(2, 2, 1)}}
     )
     assert (status.core_types, status.attributes) == ([], [])
     assert {zone.name: resources(zone) for zone in status.zones} == {

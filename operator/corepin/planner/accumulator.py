@@ -41,7 +41,7 @@ class Accumulator:
 
     def reusable(self, classified: ClassifiedPod, request: ContainerRequest) -> CPUSet:
         """Returns the pod's CPUs whose containers never run at the same time as this container."""
-        if not classified.most_cpus:
+        if not classified.max_cpus:
             return NO_CPUS
         reusable, busy = NO_CPUS, NO_CPUS
         for other in classified.exclusive:
@@ -73,7 +73,7 @@ class Accumulator:
 
     def exceeds_pod(self, classified: ClassifiedPod, cpus: CPUSet) -> bool:
         """Whether these CPUs would give the pod more CPUs than its effective request."""
-        return bool(classified.most_cpus) and len(self.assigned_to(classified) | cpus) > classified.most_cpus
+        return bool(classified.max_cpus) and len(self.assigned_to(classified) | cpus) > classified.max_cpus
 
     def empties_pool(self, cpus: CPUSet) -> bool:
         return self.capacity.shared <= self.taken | cpus

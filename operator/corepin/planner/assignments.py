@@ -98,7 +98,7 @@ def _keep(
         current.cpus <= accumulator.available(classified, request)
         and satisfies(accumulator.topology, current.cpus, cpu_request)
         and not accumulator.empties_pool(current.cpus)
-        and not (classified.most_cpus and accumulator.exceeds_pod(classified, current.cpus))
+        and not (classified.max_cpus and accumulator.exceeds_pod(classified, current.cpus))
         and (
             covers(accumulator.capacity.memory, current.mems, request.container.memory)
             if current.mems
@@ -156,10 +156,10 @@ def _repair(
 
 def _place(accumulator: Accumulator, classified: ClassifiedPod, request: ContainerRequest) -> None:
     cpu_request, bind = cpu_request_of(accumulator, request), binds_memory(accumulator, request)
-    chosen = _reuse(accumulator, classified, request, cpu_request, bind) if classified.most_cpus else None
+    chosen = _reuse(accumulator, classified, request, cpu_request, bind) if classified.max_cpus else None
     chosen = chosen or choose_cpus(accumulator, classified, request, cpu_request, bind)
-    if classified.most_cpus and accumulator.exceeds_pod(classified, chosen.cpus):
-        raise _PodLimitError(f"the pod would hold more CPUs than the {classified.most_cpus} that it requests")
+    if classified.max_cpus and accumulator.exceeds_pod(classified, chosen.cpus):
+        raise _PodLimitError(f"the pod would hold more CPUs than the {classified.max_cpus} that it requests")
     if accumulator.empties_pool(chosen.cpus):
         raise PlacementError(f"cannot allocate CPUs {chosen.cpus}: that would leave the shared pool empty")
     accumulator.take(request, chosen)

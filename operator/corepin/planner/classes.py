@@ -60,7 +60,7 @@ class ClassifiedPod:
     exclusive: tuple[ContainerRequest, ...]
     notices: tuple[Notice, ...]
     # The pod's effective request for exclusive CPUs. It is 0 unless `exclusive` has an init container.
-    most_cpus: int = 0
+    max_cpus: int = 0
 
 
 def classify(pod: Pod) -> ClassifiedPod:

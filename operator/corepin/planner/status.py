@@ -12,13 +12,13 @@ from corepin.planner.waiting import identify, list_waiting
 from corepin.topology import CoreType, CPUSet, NumaNode, Topology
 
 
-class Stock(NamedTuple):
+class ResourceInfo(NamedTuple):
     capacity: int
     allocatable: int
     available: int
 
 
-Devices = Mapping[int, Mapping[str, Stock]]  # The keys are a zone id and a resource name.
+Devices = Mapping[int, Mapping[str, ResourceInfo]]  # The keys are a zone id and a resource name.
 
 
 def report(plan: Plan, devices: Devices | None = None) -> api.Status:
@@ -74,17 +74,19 @@ def _assignments(plan: Plan) -> Iterator[api.Assignment]:
 
 
 def _zone(
-    capacity: NodeCapacity, node: NumaNode, memory: Mapping[str, int], devices: Mapping[str, Stock]
+    capacity: NodeCapacity, node: NumaNode, memory: Mapping[str, int], devices: Mapping[str, ResourceInfo]
 ) -> api.Zone:
-    def count(cpus: CPUSet) -> Stock:
-        return Stock(len(cpus), len(cpus - capacity.reserved - capacity.fenced), len(cpus & capacity.free))
+    def count(cpus: CPUSet) -> ResourceInfo:
+        return ResourceInfo(
+            len(cpus), len(cpus - capacity.reserved - capacity.fenced), len(cpus & capacity.free)
+        )
 
-    stocks = {"cpu": count(node.cpus)} if node.cpus else {}
+    infos = {"cpu": count(node.cpus)} if node.cpus else {}
     for name, amount in memory.items():
         total = node.memory if name == "memory" and node.memory else amount
-        stocks[name] = Stock(total, amount, capacity.memory[node.id][name])
-    stocks |= dict(sorted(devices.items()))
-    stocks |= {
+        infos[name] = ResourceInfo(total, amount, capacity.memory[node.id][name])
+    infos |= dict(sorted(devices.items()))
+    infos |= {
         f"{GROUP}/cpu-{t.name}": count(t.cpus & node.cpus) for t in capacity.topology.core_types if node.cpus
     }
     return api.Zone(
@@ -94,9 +96,9 @@ def _zone(
         costs=capacity.topology.derived(_costs)[node.id],
         resources=[
             api.Resource(
-                name=name, **{k: format_units(v, is_memory(name)) for k, v in stock._asdict().items()}
+                name=name, **{k: format_units(v, is_memory(name)) for k, v in info._asdict().items()}
             )
-            for name, stock in stocks.items()
+            for name, info in infos.items()
         ],
     )
 

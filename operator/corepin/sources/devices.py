@@ -12,7 +12,7 @@ from google.protobuf.message import DecodeError
 from grpclib.client import Channel, UnaryUnaryMethod
 from grpclib.exceptions import GRPCError, ProtocolError, StreamTerminatedError
 
-from corepin.planner.status import Devices, Stock
+from corepin.planner.status import Devices, ResourceInfo
 from corepin.sources import kubelet
 from corepin.sources import podresources_pb2 as api
 from corepin.topology import CPUSet
@@ -89,10 +89,10 @@ def read(allocatable: api.Allocatable, allocated: api.Allocated) -> Allocations:
                     zones, _cpus(container.cpus)
                 )
     healthy, taken = _by_zone(allocatable.devices), _by_zone(in_use)
-    devices: dict[int, dict[str, Stock]] = defaultdict(dict)
+    devices: dict[int, dict[str, ResourceInfo]] = defaultdict(dict)
     for zone, resource in sorted(healthy.keys() | taken.keys()):
         usable, used = healthy[zone, resource], taken[zone, resource]
-        devices[zone][resource] = Stock(len(usable | used), len(usable), len(usable - used))
+        devices[zone][resource] = ResourceInfo(len(usable | used), len(usable), len(usable - used))
     return Allocations(dict(devices), dict(pods), _cpus(allocatable.cpus))
 
 

@@ -22,6 +22,10 @@ class Reports(NamedTuple):
     has_processes: bool = False
     device_zones: Mapping[str, frozenset[int]] | None = None  # by container name
 
+    @property
+    def runtime_runs_it(self) -> bool:
+        return bool(self.runtime_pod and any(container.running for container in self.runtime_pod.containers))
+
 
 def merge(reports: Reports) -> Pod | None:
     """Returns None for a pod that is gone."""
@@ -44,7 +48,7 @@ def _without_api_pod(reports: Reports) -> Pod | None:
     api_pod, runtime_pod, previous = reports[:3]
     last_api_pod = previous if previous and previous.object_uid else None
     is_over = reports.api_synced and bool(api_pod or last_api_pod)
-    is_running = reports.has_processes or (runtime_pod and any(c.running for c in runtime_pod.containers))
+    is_running = reports.has_processes or reports.runtime_runs_it
     # A pod that is not over may be between two containers.
     may_go_on = not is_over and reports.has_cgroup and (runtime_pod or not reports.api_synced)
     if not (is_running or may_go_on) or not (pod := last_api_pod or runtime_pod or previous):

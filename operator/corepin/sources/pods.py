@@ -152,7 +152,7 @@ class PodStore:
         api_pod, runtime_pod = self._api_pod(uid), self.runtime.pods.get(uid)
         reports = Reports(api_pod, runtime_pod, previous, self.informer.synced)
         lingers = not api_pod or api_pod.ended
-        if lingers:
+        if lingers and not reports.runtime_runs_it:
             has_processes = self._cgroups.has_processes(uid)
             reports = reports._replace(has_cgroup=uid in self._cgroups.pods, has_processes=has_processes)
         if (named := api_pod or runtime_pod or previous) and self._allocations:

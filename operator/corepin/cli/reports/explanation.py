@@ -148,7 +148,7 @@ def _published(classified: ClassifiedPod, request: ContainerRequest, status: Sta
         if refusal := refused_resizes(status).get(request.key):
             found["why"] = f"it keeps the {count(len(assignment.cpus), 'CPU')} that it had before its resize"
             found["resize_refused"] = refusal.reason.removeprefix(RESIZE_REFUSED)
-        elif classified.most_cpus and len(assignment.cpus) < request.cpus:
+        elif classified.max_cpus and len(assignment.cpus) < request.cpus:
             found["why"] = f"{_why(classified, request)}; the others are lent to an init container for now"
         elif assignment.qos_class != request.qos:
             found["why"] = "its labels and annotations count as they were when it started"

@@ -71,5 +71,5 @@ def _blockers(
 
 
 def _fits(capacity: NodeCapacity, classified: ClassifiedPod, request: ContainerRequest) -> bool:
-    alone = replace(classified, requests=(request,), exclusive=(request,) * bool(request.cpus), most_cpus=0)
+    alone = replace(classified, requests=(request,), exclusive=(request,) * bool(request.cpus), max_cpus=0)
     return not any(placement.unmet for _, placement in plan(capacity, [alone], {}))

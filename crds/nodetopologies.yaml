@@ -209,6 +209,22 @@ spec:
                   bestEffort:
                     description: Where BE containers run.
                     type: string
+                  requests:
+                    items:
+                      properties:
+                        coreType:
+                          type: string
+                          description: The core type that the containers ask for. Without it, this is the whole
+                            shared pool.
+                        millicpus:
+                          description: What they request together, in thousandths of a CPU.
+                          type: integer
+                      required:
+                      - millicpus
+                      type: object
+                    type: array
+                    description: What the shared pool must keep. The whole pool's entry is left out while the pool
+                      has every CPU that isn't pinned and nobody waits, because the scheduler then protects it.
                 type: object
                 description: The CPUs that no container holds.
               assignments:
@@ -241,6 +257,12 @@ spec:
                       description: Its CPUs. Those that an init container uses first are listed under that one until
                         it has finished.
                       type: string
+                    later:
+                      additionalProperties:
+                        type: string
+                      type: object
+                      description: For an init container, the containers of its pod that take some of these CPUs
+                        next, with those CPUs.
                     memoryZones:
                       type: string
                       description: The zones that its memory is bound to, if it is.
@@ -325,6 +347,19 @@ spec:
                     type: string
                 type: object
                 description: What the chart and the kernel's boot arguments provide, while the policy enables tuning.
+              kubelet:
+                properties:
+                  cpuManagerPolicy:
+                    description: Its CPU manager's policy. Empty if that can't be read.
+                    type: string
+                  reservedCpus:
+                    description: The CPUs that it reserves, where it names any.
+                    type: string
+                  reservedCount:
+                    description: The Node's CPU capacity less its allocatable, rounded up.
+                    type: integer
+                type: object
+                description: The kubelet's settings that affect pinning.
               policy:
                 properties:
                   name:

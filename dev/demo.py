@@ -17,7 +17,8 @@ from corepin.api.manifest import read_pod
 from corepin.api.node_topology import Status
 from corepin.api.pod import Pod
 from corepin.cli.inputs.manifests import Manifests
-from corepin.cli.reports.what_if import Target, what_if
+from corepin.cli.inputs.target import Target
+from corepin.cli.reports.what_if import what_if
 from dev import PROJECT, TOOLS, machines
 from dev.control_plane import ControlPlane, Refused, control_plane
 from dev.simulation import SimulatedNode
@@ -91,7 +92,7 @@ class Demo:
 def _is_placed(node: SimulatedNode) -> bool:
     """Returns whether the published pools and the cgroups match the plan for the node's pods."""
     status = Status.model_validate(node.status())
-    expected = what_if(Target(node.name, status), [pod.model for pod in node.pods.values()], {})
+    expected = what_if(Target(node.name, status, pods=[]), [pod.model for pod in node.pods.values()], {})
     with_devices = [
         (name, c.name) for name, pod in node.pods.items() for c in pod.model.containers if c.devices
     ]

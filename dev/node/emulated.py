@@ -77,9 +77,12 @@ class EmulatedNode(Node):
         self.guest.write("/etc/containerd/config.toml", config)
         self.run("systemctl reset-failed containerd; systemctl restart containerd")
 
-    def restart_kubelet(self, **settings: object) -> None:
+    def configure_kubelet(self, **settings: object) -> None:
         config = KUBELET_CONFIG | {"cgroupDriver": self.cgroup_driver} | settings
         self.guest.write("/etc/kubelet.json", json.dumps(config))
+
+    def restart_kubelet(self, **settings: object) -> None:
+        self.configure_kubelet(**settings)
         self.run("systemctl restart kubelet")
 
     def switch_to_cgroupfs(self) -> None:

@@ -6,6 +6,7 @@ No function here uses the agent's code. Each raises AssertionError.
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
+from math import ceil
 
 from corepin.api.base import Object
 from corepin.topology import CPUSet
@@ -38,6 +39,10 @@ class Observed:
     def reach(self) -> CPUSet:
         return self.node.effective(self.node.kubepods)
 
+    @cached_property
+    def degraded(self) -> str:
+        return str(next(c["message"] for c in self.status["conditions"] if c["type"] == "Degraded"))
+
     def held(self, qos: str, pod: str = "") -> CPUSet:
         """Returns the CPUs of this class, in one pod or in all."""
         return CPUSet.union(
@@ -48,7 +53,16 @@ class Observed:
 
     def pool(self, best_effort: bool) -> CPUSet:
         pool = self.reach - self.held("LSE") - (CPUSet() if best_effort else self.held("LSR"))
-        return pool - reserved(self.policy) if self.policy.strict else pool
+        if not self.policy.strict:
+            return pool
+        if self.reach - reserved(self.policy) <= self.held("LSE") | self.held("LSR"):
+            return pool  # The pins are older than the reservation, and have left nothing else.
+        return pool - reserved(self.policy)
+
+    @cached_property
+    def needed(self) -> int:
+        """The CPUs that the containers of the shared pool request."""
+        return ceil(sum(workload.pool_request for workload in self.workloads.values()) / 1000)
 
     def containers(self) -> Iterator[tuple[Key, str]]:
         """Yields the running containers and the pause containers, with their cgroups."""
@@ -76,7 +90,7 @@ def check(seen: Observed, disk_fails: bool) -> None:
 
 
 def no_cpu_has_two_owners(seen: Observed) -> None:
-    free = seen.reach - reserved(seen.policy)
+    free = seen.reach
     for (name, container), cpus in seen.assigned.items():
         workload = seen.workloads.get(name)
         assert workload and container in workload.unfinished, (
@@ -84,12 +98,18 @@ def no_cpu_has_two_owners(seen: Observed) -> None:
         )
         assert cpus <= free, f"{name}/{container} holds {cpus}, but only {free} are free"
         free -= cpus
+        if kept := cpus & reserved(seen.policy):
+            assert "keeps the reserved CPUs" in seen.degraded, f"nothing says that {name} keeps {kept}"
+            pool = seen.pool(best_effort=False)
+            spare = len(pool) - max(seen.needed, 1) if seen.policy.strict else len(pool)
+            room = min(len(pool - reserved(seen.policy)), spare)
+            assert len(kept) > room or not workload.initialized, f"{name} keeps {kept}, with room for {room}"
 
 
 def containers_that_fit_are_pinned(seen: Observed) -> None:
     waiting = {(entry["pod"], entry["container"]) for entry in seen.status.get("waiting", ())}
     pool = seen.pool(best_effort=False)
-    room = min(len(pool - reserved(seen.policy)), len(pool) - 1)
+    room = min(len(pool - reserved(seen.policy)), len(pool) - max(seen.needed, 1))
     for name, workload in seen.workloads.items():
         # Until then a pod's containers share CPUs, and the status lists each CPU once.
         for container in workload.unfinished if workload.initialized else ():
@@ -102,6 +122,8 @@ def containers_that_fit_are_pinned(seen: Observed) -> None:
 
 
 def cpusets_match_the_status(seen: Observed) -> None:
+    is_short = len(seen.pool(best_effort=False)) < seen.needed
+    assert is_short == ("its containers request" in seen.degraded), f"{seen.needed} needed: {seen.degraded}"
     for name, best_effort in (("shared", False), ("bestEffort", True)):
         published, pool = CPUSet.parse(seen.status["pools"][name]), seen.pool(best_effort)
         assert pool and published == pool, f"the {name} pool is {published}, and should be {pool}"

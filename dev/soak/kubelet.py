@@ -25,6 +25,18 @@ class Workload:
     def pod_limit(self) -> int:
         return max(self.limit("init"), self.limit("sidecar") + self.limit("app"))
 
+    @property
+    def pool_request(self) -> int:
+        """What Kubernetes counts for the pod, beyond the containers that ask to be pinned."""
+
+        def counted(names: list[str]) -> int:
+            lasting = sum(self.request(name) for name in names if name != "init")
+            return max(lasting, self.request("init") * ("init" in names))
+
+        return counted(self.unfinished) - counted(
+            [name for name in self.unfinished if self.exclusive_cpus(name)]
+        )
+
     def request(self, container: str) -> int:
         return 0 if self.kind == "besteffort" else self.sizes.get(container, 0)
 

@@ -219,6 +219,8 @@ class Soak:
         assert CPUSet.parse(status["cpus"]) == self.node.online, f"the status has CPUs {status['cpus']}"
         modes = {"none": "Disabled", "auto": "NRI" if self._shape.nri else "Cgroup", "cgroup": "Cgroup"}
         allowed = {"Current", modes[self._policy.enforcement], "Healthy"}
+        if self._policy.enforcement != "none":  # The invariants say when these are due.
+            allowed |= {"PoolOverbooked", "ReservationPending", "ReservationTooLarge"}
         for condition in status["conditions"]:
             blames_disk = self._disk_fails and "cannot keep state" in condition["message"]
             assert condition["reason"] in allowed or blames_disk, condition

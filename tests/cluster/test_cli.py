@@ -256,6 +256,7 @@ def test_doctor_finds_crds_that_are_old_or_missing_and_its_remedy_works(cluster,
         "nodetopologies.corepin.dev is not installed; "
         "cpupolicies.corepin.dev is older than this corepin: it lacks v1alpha1.spec.priority"
     )
+    assert "doctor" not in corepin("doctor", exit_code=3)
     cluster.kubectl("apply", "-f-", stdin=corepin("crds"))
     until(lambda: cluster.get(f"{GROUP}/nodetopologies"))
     assert findings(corepin, 3)["CRDs"]["result"] == "ok"

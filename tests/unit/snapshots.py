@@ -7,6 +7,7 @@ from corepin.api.policy import Policy
 from corepin.nri.connection import CONNECTED
 from corepin.planner.capacity import NodeCapacity
 from corepin.sources.devices import Allocations
+from corepin.sources.handover import KubeletRecord
 from corepin.sources.host import HostState
 from corepin.sources.kubelet import CPUManager
 from corepin.sources.policy import PolicyState
@@ -33,4 +34,5 @@ def snapshot(spec=None, host=None, policy=None, stored=None, **changes):
         usage=UsageState({}),
         stored=StoredState(True, False, False, "")._replace(**stored or {}),
         publish_only=False,
+        kubelet=KubeletRecord(),
     )._replace(**changes)

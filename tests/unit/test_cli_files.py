@@ -141,7 +141,7 @@ FAULTS = {
     "is it CPUPolicy in corepin.dev/v1alpha1?": POLICY.replace("CPUPolicy", "Policy"),
     "document 1: expected a Kubernetes object": "just words",
     "document 1, line 12: the key 'apiVersion' comes twice; is a --- missing?": DB + DB,
-    "document 2, line 14: found character that cannot start any token": f"{DB}---\na:\n\tb: c\n",
+    "document 2, line 14: YAML doesn't allow a tab here": f"{DB}---\na:\n\tb: c\n",
     "byte 5: not UTF-8 text": b"# caf\xff\n",
     "document 1: a value can't be read": "a: !!bool maybe",
     "could not determine a constructor": "a: !!python/name:os.getcwd ''",
@@ -171,6 +171,7 @@ FAULTS = {
     "the cpu request, 3, is above its limit, 2": DB + "        requests: {cpu: 3}\n",
     "it can't be negative": DB.replace("cpu: 2", "cpu: -2"),
     "is below its containers' total, 2": DB + "  resources: {requests: {cpu: 1}}\n",
+    'corepin.dev/pin: it must be text, so put it in quotes: "false"': json.dumps(pod("a", pin=False)),
     "is larger than 16 MiB": b" " * (documents.MOST_BYTES + 1),
 }
 
@@ -181,6 +182,13 @@ def test_a_fault_is_one_line_that_says_where(plan, message):
     assert (result.exit_code, result.stdout) == (1, "")
     [line] = result.stderr.splitlines()
     assert line.startswith("Error: in.yaml") and message in line
+
+
+def test_a_key_on_a_workload_instead_of_its_template_is_named(plan):
+    deployment = yaml.safe_load(workload("apps/v1", "Deployment", template=TEMPLATE))
+    deployment["metadata"]["labels"] = {"corepin.dev/qos-class": "LSR"}
+    said = " ".join(plan(json.dumps(deployment)).stdout.split())
+    assert "itself has the label 'corepin.dev/qos-class', which its pods don't inherit" in said
 
 
 def test_files_with_nothing_to_plan_are_not_a_success(plan):

@@ -11,8 +11,9 @@ from corepin.api.manifest import read_pod
 from corepin.api.node_topology import Waiting, node_topology
 from corepin.api.policy import Policy
 from corepin.cli import main
+from corepin.cli.inputs.target import Target
 from corepin.cli.reports.remedies import remedies
-from corepin.cli.reports.what_if import Target, what_if
+from corepin.cli.reports.what_if import what_if
 from corepin.planner import plan as planner
 from corepin.planner.capacity import NodeCapacity
 from corepin.planner.classes import classify
@@ -101,9 +102,14 @@ def test_a_new_reservation_moves_only_those_on_it():
     assert "(moved from 1,9)" in plan(*documents, flags=()).stdout
 
 
-def test_a_policy_that_takes_a_containers_cpus_does_not_fit():
+def test_a_reservation_that_a_container_is_in_the_way_of_does_not_fit():
     result = plan(saved(pod("a", "12")), policy(reserved={"count": 8}), flags=())
-    assert result.exit_code == 3
+    assert result.exit_code == 3 and "Loses its CPUs" not in result.stdout
+    assert "Degraded: the pod default/a keeps the reserved CPUs" in words(result)
+
+
+def test_a_policy_that_releases_a_container_says_so():
+    result = plan(saved(pod("a", "12")), policy(pinning={"namespaces": ["other"]}), flags=())
     assert "Loses its CPUs\n  default/a/app" in result.stdout
 
 
@@ -164,7 +170,7 @@ def test_peoples_text_reaches_the_terminal_as_text():
 )
 def test_only_remedies_that_work_are_offered(waiting, expected):
     status, workload = published(pod("a", "4"), pod("b", "4")), classify(read_pod(waiting))
-    *found, last = remedies(status, workload, workload.requests[0])
+    *found, last = remedies(Target("node", status), workload.pod, workload.requests[0])
     assert found == expected
     assert "pin to false" in last
 

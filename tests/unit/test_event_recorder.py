@@ -17,7 +17,9 @@ def view(*manifests, verified=True):
     plan = make_plan(inputs, NRI, {}, None)
     enforced = Enforced(frozenset(plan.assignments if verified else ()))
     decision = Decision(inputs, NRI, Intent.ENFORCE, plan)
-    return AgentView(decision, enforced, Tuned(), plan.assignments, {}, frozenset(), "", Counters(0, 0, 0, 0))
+    return AgentView(
+        decision, enforced, Tuned(), plan.assignments, frozenset(), {}, frozenset(), "", Counters(0, 0, 0, 0)
+    )
 
 
 def test_a_pod_that_keeps_changing_its_annotations_silences_only_itself():

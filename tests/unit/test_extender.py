@@ -262,3 +262,25 @@ def test_a_container_that_only_waits_for_its_init_container_passes(scene):
     scene.node("a", machine=hybrid())
     kinds = {"init.corepin.dev/core-type": "efficiency", "app.corepin.dev/core-type": "performance"}
     assert not scene.refusal(stored(pod("db", "2", init=(container("init", "2"),), annotations=kinds)))
+
+
+def test_the_policys_pinning_section_is_followed():
+    scene, web = Scene(), stored(pod("web", container(cpu="5", limit="")))
+    policies = {
+        "tenants": {"pinning": {"namespaces": ["other"]}},
+        "minimum": {"pinning": {"minShared": 9}},
+        "strict": {"reserved": {"count": 4, "strict": True}},
+    }
+    for name, spec in policies.items():
+        scene.put(
+            published(
+                name, plan(NodeCapacity.empty(TWO_ZONES, Policy.read("p", spec)), [classified_pod(web)], {})
+            )
+        )
+
+    def accepted(cpus):
+        return scene.ask(scene.extender.filter, stored(pod("db", cpus, qos="LSE")), list(policies))[
+            "NodeNames"
+        ]
+
+    assert (accepted("7"), accepted("8"), accepted("99")) == (list(policies), ["tenants"], ["tenants"])

@@ -21,7 +21,7 @@ from dev.manifests import pod
 from dev.scheduler import published
 
 SELECTOR = {"matchExpressions": [{"key": "pool", "operator": "Exists"}]}
-SPEC = {"nodeSelector": SELECTOR, "reserved": {"count": 2}, "placement": {"cores": "whole"}}
+SPEC = {"nodeSelector": SELECTOR, "pinning": {}, "reserved": {"count": 2}, "placement": {"cores": "whole"}}
 POLICY = Policy.read("p", SPEC)
 MAPS = {"matchLabels", "match_labels", "labels", "annotations", "memory", "devices", "told", "startedPinned"}
 

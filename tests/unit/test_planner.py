@@ -135,7 +135,8 @@ def test_a_core_type_is_ignored_where_all_cores_are_alike(core_type):
 
 
 def test_a_shared_container_whose_core_type_is_all_taken():
-    node = PlannedNode(hybrid()).run(pod("all", "8", core_type="atom"), pod("daemon", "1m", core_type="atom"))
+    node = PlannedNode(hybrid()).run(pod("all", "8", core_type="atom"))
+    node.run(pod("daemon", "1m", core_type="atom"))
     placed = node.placed("daemon")
     assert (placed.unmet, placed.refused) == ("the LS pool, CPUs 0-7, has no atom cores", True)
     assert node.cpus("daemon") == "0-7"

@@ -80,10 +80,24 @@ class Node(RuleBasedStateMachine):
             qos=qos,
             annotations={f"{only_for}corepin.dev/{k.replace('_', '-')}": v for k, v in options.items()},
         )
-        published = Status.model_validate(report(self.node.replan().plan).dump())
+        before = self.node.replan().plan
+        published = Status.model_validate(report(before).dump())
         promised = plan(capacity_of(published), [classified_pod(manifest)], {})
         [(uid, placements)] = promised.placements.items()
-        assert self.node.run(manifest).plan.placements[uid] == placements
+        after = self.node.run(manifest).plan
+        # The status may leave the pool's requests to the scheduler, which admits no more than the node has.
+        if published.pools.requests or sum(map(counted, self.node.pods.values())) <= len(published.cpus):
+            assert after.placements[uid] == placements
+        if granted := before.capacity.shared - after.capacity.shared:
+            assert len(after.capacity.shared) >= max(self._pool_request(), self._min_shared()), granted
+
+    @precondition(lambda self: self.node.pods)
+    @rule(which=picks)
+    def a_pod_starts(self, which):
+        chosen = pick(self.node.pods.values(), which)
+        started = tuple(replace(spec, id=spec.name) for spec in chosen.containers)
+        self.node.pods[chosen.name] = replace(chosen, containers=started)
+        self.node.replan()
 
     @precondition(lambda self: self.node.pods)
     @rule(which=picks)
@@ -140,11 +154,33 @@ class Node(RuleBasedStateMachine):
         if machine.cpus and self._is_allowed(machine, self.node.policy):
             self.node.become(machine)
 
-    @rule(reserved=st.integers(0, 3), strict=st.booleans(), placement=st.sampled_from(PLACEMENTS))
-    def the_policy_changes(self, reserved, strict, placement):
-        policy = {"reserved": {"count": reserved, "strict": strict}, "placement": placement}
+    @rule(
+        reserved=st.integers(0, 3),
+        strict=st.booleans(),
+        placement=st.sampled_from(PLACEMENTS),
+        least=st.sampled_from([1, 1, 4]),
+    )
+    def the_policy_changes(self, reserved, strict, placement, least):
+        policy = {
+            "reserved": {"count": reserved, "strict": strict},
+            "placement": placement,
+            "pinning": {"minShared": least},
+        }
         if self._is_allowed(self.node.machine, policy):
-            self.node.adopt(**policy)
+            started = {placed.request.key for placed in self._pinned() if placed.request.container.id}
+            assert started <= self.node.adopt(**policy).assignments.keys()
+
+    def _min_shared(self):
+        return self.node.policy.get("pinning", {}).get("minShared", 1)
+
+    def _pool_request(self):
+        """What Kubernetes counts for the unfinished containers, beyond those that ask to be pinned."""
+        total = 0
+        for owner in self.node.pods.values():
+            left = tuple(spec for spec in owner.containers if not spec.finished)
+            whole = tuple(spec for spec in left if spec.request % 1000 == 0)
+            total += counted(replace(owner, containers=left)) - counted(replace(owner, containers=whole))
+        return total
 
     def _is_allowed(self, machine, policy):
         with suppress(PolicyError):
@@ -174,14 +210,13 @@ class Node(RuleBasedStateMachine):
         machine, left = self.node.machine, self.node.plan.capacity
         owned = CPUSet.union(placed.cpus for placed in self._pinned())
         lse = CPUSet.union(placed.cpus for placed in self._pinned() if placed.qos == "LSE")
-        pool = (
-            machine.cpus
-            - machine.isolated
-            - (left.reserved if left.policy.spec.reserved.strict else CPUSet())
-        )
+        reserved = self.node.capacity.reserved
+        pool = machine.cpus - machine.isolated - (reserved if left.policy.spec.reserved.strict else CPUSet())
         assert self.node.assignments.keys() == {placed.request.key for placed in self._pinned()}
-        assert not owned & left.reserved and left.free == machine.cpus - left.reserved - owned
-        assert left.shared and (left.shared, left.best_effort) == (pool - owned, pool - lse)
+        assert left.reserved == reserved - owned and left.free == machine.cpus - reserved - owned
+        assert all(placed.request.container.id for placed in self._pinned() if placed.cpus & reserved)
+        shared = pool - owned or left.reserved - machine.isolated
+        assert shared and (left.shared, left.best_effort) == (shared, pool - lse | shared)
         assert all(placed.pinned or CPUSet() < placed.cpus <= left.shared for _, placed in self.node.plan)
 
     @invariant()
@@ -216,7 +251,8 @@ class Node(RuleBasedStateMachine):
                 assert not valid or left.shared <= previous.cpus
             hard = request.hard or (owner.max_cpus and any(other.hard for other in owner.exclusive))
             if placed.unmet and request.cpus and not (hard or node.policy.get("placement")):
-                assert request.cpus > len(left.free & left.shared) or request.cpus == len(left.shared)
+                spare = len(left.shared) - max(self._pool_request(), self._min_shared())
+                assert request.cpus > min(len(left.free & left.shared), spare) or len(left.requests) > 1
         self.before, self.pods_before = node.assignments, dict(node.pods)
         assert node.replan().assignments == self.before
 

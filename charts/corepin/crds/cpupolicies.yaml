@@ -241,6 +241,34 @@ spec:
                 type: object
                 description: For schedulers that read NodeResourceTopology.
                 default: {}
+              pinning:
+                properties:
+                  pods:
+                    default: guaranteed
+                    description: 'guaranteed: every container that qualifies. labelled: only those of pods with
+                      a class label.'
+                    enum:
+                    - guaranteed
+                    - labelled
+                    type: string
+                  namespaces:
+                    description: Only pods in these namespaces are pinned. Empty means all.
+                    items:
+                      type: string
+                    type: array
+                  minShared:
+                    default: 1
+                    description: The CPUs that the shared pool keeps, even if its containers request fewer.
+                    maximum: 8192
+                    minimum: 1
+                    type: integer
+                  repack:
+                    default: false
+                    description: Move a container that spans extra zones or caches, once, when a better place is
+                      free. Containers with bound memory or tuning stay.
+                    type: boolean
+                type: object
+                description: Which pods are pinned, and what is left for the others.
               partitions:
                 properties:
                   enabled:

@@ -41,7 +41,8 @@ def adopt(
         others = taken - by_pod.get(key[0], NO_CPUS)
         if not seen.cpus or capacity.shared <= taken | seen.cpus:
             continue
-        if not is_remembered(seen) and not _looks_pinned(capacity, seen, before):
+        is_new_pin = _looks_pinned(capacity, seen, before) and not _is_the_pool(capacity, seen, checkpoint)
+        if not (is_remembered(seen) or is_new_pin):
             continue
         if cpus := seen.cpus - others:
             wants_binding = (seen.request.options.memory or capacity.policy.spec.placement.memory) == "bind"
@@ -51,6 +52,14 @@ def adopt(
     # A container that is restarting, or whose cpuset was reset, keeps its CPUs unless another pod has them.
     kept = {key: old for key, old in checkpoint.items() if not old.cpus & taken - by_pod.get(key[0], NO_CPUS)}
     return kept | adopted
+
+
+def _is_the_pool(capacity: NodeCapacity, seen: Observation, checkpoint: Mapping[Key, Assignment]) -> bool:
+    """A pin has reserved CPUs only until they can be replaced, while the pool usually has them."""
+    if not seen.cpus & capacity.reserved:
+        return False
+    pins = CPUSet.union(assignment.cpus for assignment in checkpoint.values())
+    return seen.like_a_pool or capacity.shared <= seen.cpus | pins
 
 
 def _looks_pinned(capacity: NodeCapacity, seen: Observation, before: Assignment | None) -> bool:

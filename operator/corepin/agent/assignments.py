@@ -16,11 +16,19 @@ class _Origin(NamedTuple):
 
 
 class AssignmentStore:
-    """Owns the current assignments, and when this agent made each. Adopted ones have no origin."""
+    """Owns the current assignments, when this agent made each, and which of them were repacked."""
 
     def __init__(self) -> None:
         self.current: Mapping[Key, Assignment] = {}
-        self._origins: dict[Key, _Origin] = {}
+        self.moved: frozenset[Key] = frozenset()
+        self._origins: dict[Key, _Origin] = {}  # An adopted assignment has none.
+
+    def restore(self, assignments: Mapping[Key, Assignment], moved: frozenset[Key]) -> None:
+        self.replace(assignments)
+        self.moved = moved
+
+    def move(self, key: Key, assignment: Assignment) -> None:
+        self.current, self.moved = {**self.current, key: assignment}, self.moved | {key}
 
     def replace(self, assignments: Mapping[Key, Assignment]) -> None:
         self.current, self._origins = assignments, {}
@@ -35,7 +43,7 @@ class AssignmentStore:
         self._origins = {key: origin for key, origin in self._origins.items() if key in assignments}
         for request in filter(None, (_request(pods, key) for key in new)):
             self._origins[request.key] = _Origin(time.monotonic(), request.container.device_zones)
-        self.current = assignments
+        self.current, self.moved = assignments, frozenset(assignments.keys() & self.moved)
 
     def is_new(self, key: Key) -> bool:
         return key in self._origins and time.monotonic() - self._origins[key].time < SETTLING_SECONDS

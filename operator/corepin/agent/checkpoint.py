@@ -16,6 +16,8 @@ from corepin.api.base import CPUList, Model
 from corepin.api.pod import Pod
 from corepin.api.policy import Policy
 from corepin.host import files
+from corepin.planner.classes import Key
+from corepin.sources.handover import KubeletRecord
 from corepin.topology import CPUSet
 
 log = logging.getLogger(__name__)
@@ -33,6 +35,8 @@ class Checkpoint(Model):
     assignments: list[tuple[str, str, CPUList, CPUList]] = Field(default=[], alias="grants")
     event_topics: Mapping[str, list[str]] = Field(default={}, alias="told")
     started_pinned: Mapping[str, bool] = Field(default={})
+    repacked: frozenset[Key] = frozenset()
+    kubelet: KubeletRecord = Field(default_factory=KubeletRecord)
 
     @classmethod
     def of(cls, view: AgentView, event_topics: Mapping[str, list[str]]) -> Checkpoint:
@@ -45,6 +49,8 @@ class Checkpoint(Model):
             assignments=[(*key, *assignment) for key, assignment in view.assignments.items()],
             event_topics=event_topics,
             started_pinned=view.started_pinned,
+            repacked=view.repacked,
+            kubelet=snapshot.kubelet,
         )
 
     @classmethod

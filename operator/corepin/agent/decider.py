@@ -9,7 +9,7 @@ from corepin.agent.snapshot import Snapshot, Sources
 from corepin.agent.takeover import Takeover
 from corepin.features.inputs import Intent
 from corepin.nri.other_plugin import OtherPlugin
-from corepin.planner.plan import Plan
+from corepin.planner.plan import Plan, by_name
 
 log = logging.getLogger(__name__)
 
@@ -32,13 +32,18 @@ class Decider:
             self._takeover.recover_marks(snapshot)
             self._recovered, snapshot = True, self._sources.snapshot()
         mode = decide_mode(snapshot, previous)
-        if snapshot == self.latest.snapshot and mode == previous:
+        has_moved = mode.enforcing and self._assignments.current is not self.latest.plan.assignments
+        if snapshot == self.latest.snapshot and mode == previous and not has_moved:
             return self.latest
         if mode.enforcing and not previous.enforcing:
             snapshot = self._take_over(snapshot)
+        is_new_policy = snapshot.policy.capacity.policy != self.latest.plan.capacity.policy
+        if mode.enforcing and (is_new_policy or not previous.enforcing):
+            snapshot = snapshot._replace(pods={pod.pod.uid: pod for pod in by_name(snapshot.pods.values())})
         intent, assignments = decide_intent(snapshot, mode), self._assignments
-        if mode.enforcing and snapshot.stored.other_plugin:
+        if mode.enforcing and (snapshot.stored.other_plugin or self._sources.handover.is_pending):
             self._other_plugin.take_over()
+            self._sources.handover.finish()
         elif intent in (Intent.UNDO, Intent.YIELD):
             assignments.replace({})
         plan = make_plan(snapshot, mode, assignments.to_keep(snapshot.pods), self.latest.plan)
@@ -57,7 +62,8 @@ class Decider:
         )
 
     def _take_over(self, snapshot: Snapshot) -> Snapshot:
-        self._assignments.replace(self._takeover.adopt(snapshot, self._assignments.current))
+        remembered = {**self._assignments.current, **snapshot.kubelet.assignments}
+        self._assignments.replace(self._takeover.adopt(snapshot, remembered))
         if snapshot.policy.capacity.policy.spec.suppression.enabled:
             self._sources.usage.adopt(snapshot.pods.values())
         return self._sources.snapshot()

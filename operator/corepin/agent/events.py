@@ -9,6 +9,7 @@ from corepin.agent.view import AgentView
 from corepin.api.pod import Pod
 from corepin.kube.events import Event
 from corepin.planner.classes import ClassifiedPod, Key, has_ended
+from corepin.planner.eligibility import why_released
 from corepin.planner.plan import Placement, notices
 from corepin.topology import Topology
 
@@ -76,7 +77,7 @@ def _topics(
             if key in view.enforced.pinned or message in before:
                 yield _Topic(message, Event("Normal", "Pinned", message))
         elif any(topic.startswith(prefix) for topic in before) and not has_ended(pod.pod, container):
-            cause = placement.unmet or "it no longer asks for a whole number of CPUs of its own"
+            cause = placement.unmet or why_released(policy, pod, placement.request)
             yield _warning(f"{name} unpinned", "Unpinned", f"container {name} is no longer pinned: {cause}")
         if placement.unmet:  # The topic leaves out the cause, whose counts change as other pods come and go.
             meanwhile = "" if placement.held_back else f", and runs as {placement.qos} meanwhile"

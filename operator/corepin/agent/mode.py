@@ -5,7 +5,7 @@ from typing import NamedTuple
 from corepin.agent.snapshot import Snapshot
 from corepin.api.node_topology import Enforcement
 from corepin.features.inputs import Intent
-from corepin.sources.kubelet import FOLDER
+from corepin.sources.kubelet import FOLDER, LEAVE_STATIC
 
 
 class Mode(NamedTuple):
@@ -34,11 +34,7 @@ OTHER_PLUGIN = Mode(
     "or take them over by setting enforcement to cgroup for a moment",
     wants_nri=True,
 )
-STATIC = Mode(
-    "KubeletStaticPolicy",
-    "the kubelet's CPU manager is in charge; set its cpuManagerPolicy to none, delete cpu_manager_state "
-    "and restart it",
-)
+STATIC = Mode("KubeletStaticPolicy", f"the kubelet's CPU manager is in charge; {LEAVE_STATIC}")
 
 
 def decide_mode(snapshot: Snapshot, previous: Mode) -> Mode:

@@ -35,7 +35,7 @@ class Plugin:
     decider: Decider
     queue: WorkQueue
     reconcile: Callable[[set[str]], None]  # It does only what is urgent, and does it at once.
-    was_enforcing: Callable[[], bool]
+    knows_cpusets: Callable[[], bool]  # An earlier agent, or the kubelet, is known to have set them.
 
     @NRI_SECONDS.labels("Synchronize").time()
     def synchronize(self, state: api.SynchronizeRequest) -> list[api.Update]:
@@ -43,7 +43,7 @@ class Plugin:
         live = [c for c in state.containers if c.state != c.STOPPED and c.pod_sandbox_id in pods]
         self.runtime.synchronize((pods[container.pod_sandbox_id], container) for container in live)
         self.other_plugin.on_synchronize(
-            live, self.decider.latest.snapshot.host.topology.cpus, self.was_enforcing()
+            live, self.decider.latest.snapshot.host.topology.cpus, self.knows_cpusets()
         )
         ours = (container for container in live if container.id not in self.other_plugin.containers)
         self.records.replace((pods[container.pod_sandbox_id].uid, container) for container in ours)

@@ -5,6 +5,7 @@ import time
 
 from corepin.agent.assignments import AssignmentStore
 from corepin.agent.decider import Decider
+from corepin.agent.repacker import Repacker
 from corepin.agent.snapshot import Sources
 from corepin.agent.work_queue import WorkQueue
 from corepin.planner.classes import ContainerRequest
@@ -20,6 +21,7 @@ class Poller:
         self, sources: Sources, decider: Decider, assignments: AssignmentStore, queue: WorkQueue
     ) -> None:
         self._sources, self._decider, self._assignments, self._queue = sources, decider, assignments, queue
+        self._repacker = Repacker(assignments)
         self.polled_at = time.monotonic()
 
     async def run(self) -> None:
@@ -40,6 +42,7 @@ class Poller:
         sources.pods.poll()
         sources.journal.flush()
         sources.usage.sample(decision.plan if decision.mode.enforcing else None)
+        self._repacker.poll(decision)
         if any(request.container.devices for request in self._unstarted()):
             sources.devices.refresh()
         self._queue.wake()

@@ -75,6 +75,7 @@ class Reconciler:
             self.enforcer.enforced,
             self.tuner.tuned,
             self.assignments.current,
+            self.assignments.moved,
             self.starts.started_pinned,
             self.starts.unpinned,
             self._error,

@@ -12,6 +12,7 @@ from corepin.nri.connection import NRIConnection, NRIState
 from corepin.nri.pods import RefusedResize
 from corepin.planner.classes import ClassifiedPod, Key
 from corepin.sources.devices import Allocations, PodResources
+from corepin.sources.handover import Handover, KubeletRecord
 from corepin.sources.host import HostSource, HostState
 from corepin.sources.pods import ApiPod, PodStore
 from corepin.sources.policy import PolicySource, PolicyState
@@ -43,15 +44,14 @@ class Snapshot(NamedTuple):
     pods_known: bool
     api: ApiState
     nri: NRIState
-    starting: frozenset[
-        str
-    ]  # The runtime has created the containers with these ids, and not yet started them.
+    starting: frozenset[str]  # These are the ids of containers that are created and not yet started.
     refused_resizes: Mapping[Key, RefusedResize]
     allocations: Allocations
     allocations_error: str
     usage: UsageState
     stored: StoredState
     publish_only: bool
+    kubelet: KubeletRecord
 
 
 @dataclass
@@ -64,12 +64,14 @@ class Sources:
     nri: NRIConnection
     devices: PodResources
     usage: UsageController
+    handover: Handover
     journal: Journal
     publish_only: bool
     _last_pods: Mapping[str, ClassifiedPod] = field(default_factory=dict, init=False)
 
     def snapshot(self) -> Snapshot:
         host, marks = self.host.state, self.journal.marks
+        self.handover.observe(host, self.devices.latest)
         self.pods.set_allocations(self.devices.latest.pods)
         if (pods := self.pods.current()) is not self._last_pods:
             self._refresh_devices(pods)
@@ -85,7 +87,7 @@ class Sources:
         has_changes = len(marks) > foreign or bool(self.journal.originals)
         return Snapshot(
             host,
-            self.policy.state(host),
+            self.policy.state(host, self.handover.record.reserved),
             pods,
             self.pods.known,
             api,
@@ -97,6 +99,7 @@ class Sources:
             self.usage.state,
             StoredState(self.journal.loaded, has_changes, foreign, self.journal.error),
             self.publish_only,
+            self.handover.record,
         )
 
     def _refresh_devices(self, pods: Mapping[str, ClassifiedPod]) -> None:

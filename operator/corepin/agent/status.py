@@ -7,12 +7,13 @@ from itertools import groupby
 from corepin.agent.decision import Decision
 from corepin.agent.view import AgentView
 from corepin.api.base import Object
-from corepin.api.node_topology import Assignment, Condition, Status
+from corepin.api.node_topology import Assignment, Condition, Kubelet, Status
 from corepin.kube import nrt
 from corepin.kube.conditions import Problem
 from corepin.kube.node import Node
 from corepin.planner.classes import Key
 from corepin.planner.plan import Plan
+from corepin.planner.shortages import shortages
 from corepin.planner.status import report
 from corepin.planner.suppression import narrow
 from corepin.planner.waiting import RESIZE_REFUSED
@@ -30,6 +31,11 @@ def build_status(view: AgentView, ready: Condition, agent_pod: str | None) -> St
             "enforcement": mode.enforcement,
             "exclusivity": ("agent" if view.enforced.no_partitions else "kernel") if mode.enforcing else None,
             "tuning": view.tuned.support,
+            "kubelet": Kubelet(
+                cpu_manager_policy=snapshot.host.cpu_manager.policy[:63],
+                reserved_cpus=snapshot.policy.kubelet_reserved,
+                reserved_count=snapshot.policy.node_reserves,
+            ),
             "share_pool": snapshot.usage.published.share_pool if bursts else None,
             "cgroup_version": snapshot.host.cgroup_version,
             "conditions": [ready, _enforcing(view)],
@@ -45,7 +51,7 @@ def find_problems(view: AgentView, watch_error: str, checkpoint_error: str) -> l
     problems = [
         Problem("InternalError", view.error),
         Problem("BadPolicy", snapshot.policy.error),
-        *_one_for_each_reason(view.enforced.problems + view.tuned.problems),
+        *_one_for_each_reason(view.enforced.problems + view.tuned.problems + _shortages(view.decision)),
         Problem("UnreadableTopology", snapshot.host.topology_error),
         Problem("NRIFailing", snapshot.nri.cause if snapshot.nri.phase == "failing" else ""),
         Problem("WatchFailing", watch_error),
@@ -77,6 +83,12 @@ def refused_resizes(decision: Decision) -> dict[Key, str]:
         if placement.request.container.next_limit == refusal.limit
         or not decision.snapshot.pods[key[0]].pod.object_uid
     }
+
+
+def _shortages(decision: Decision) -> tuple[Problem, ...]:
+    policy = decision.snapshot.policy
+    found = shortages(policy.capacity, decision.plan, policy.node_reserves) if decision.mode.enforcing else ()
+    return tuple(Problem(*notice) for notice in found)
 
 
 def _as_enforced(view: AgentView, assignment: Assignment) -> Assignment:

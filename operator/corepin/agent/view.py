@@ -24,6 +24,7 @@ class AgentView:
     enforced: Enforced
     tuned: Tuned
     assignments: Mapping[Key, Assignment]  # The plan shows the kubelet's instead, while that is in charge.
+    repacked: frozenset[Key]
     started_pinned: Mapping[str, bool]
     started_unpinned: frozenset[Key]
     error: str

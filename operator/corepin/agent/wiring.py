@@ -38,6 +38,7 @@ from corepin.nri.other_plugin import OtherPlugin
 from corepin.nri.records import Records
 from corepin.planner.accumulator import Assignment
 from corepin.sources.devices import PodResources
+from corepin.sources.handover import Handover
 from corepin.sources.host import HostSource
 from corepin.sources.pods import PodStore
 from corepin.sources.policy import PolicySource
@@ -71,7 +72,15 @@ class Agent:
         nri = NRIConnection(root, self._terminating_pods, queue.wake)
         devices, usage = PodResources(root, queue.wake), UsageController(root, cgroups)
         self._sources = Sources(
-            HostSource(root, cgroups), policy, pods, nri, devices, usage, journal, options.publish_only
+            HostSource(root, cgroups),
+            policy,
+            pods,
+            nri,
+            devices,
+            usage,
+            Handover(),
+            journal,
+            options.publish_only,
         )
 
         self._assignments, other_plugin = AssignmentStore(), OtherPlugin(journal)
@@ -106,7 +115,7 @@ class Agent:
             decider,
             queue,
             urgent,
-            self.reporter.was_enforcing,
+            lambda: self.reporter.was_enforcing() or self._sources.handover.is_pending,
         )
         self.poller = Poller(self._sources, decider, self._assignments, queue)
         self.auditor = Auditor(cgroups, engine, journal, open_files, self._tuner, queue)
@@ -154,9 +163,9 @@ class Agent:
         self._sources.journal.load()
         self._sources.policy.restore(checkpoint.policy, checkpoint.node_reserves)
         self._sources.pods.restore(checkpoint.pods)
-        self._assignments.replace(
-            {(uid, name): Assignment(*sets) for uid, name, *sets in checkpoint.assignments}
-        )
+        self._sources.handover.restore(checkpoint.kubelet)
+        assignments = {(uid, name): Assignment(*sets) for uid, name, *sets in checkpoint.assignments}
+        self._assignments.restore(assignments, checkpoint.repacked)
         self._enforcer.restore(checkpoint.known_cpus)
         self._starts.restore(checkpoint.started_pinned)
         self.reporter.restore(checkpoint)

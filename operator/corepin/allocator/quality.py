@@ -18,6 +18,10 @@ class Alignment(NamedTuple):
     split_cores: int  # The number of cores that are only partly in the set.
     optimal_distance: bool  # If true, no other set of as many NUMA nodes with CPUs is closer.
 
+    @property
+    def is_spread(self) -> bool:
+        return self.zones > self.fewest_zones or self.caches > self.fewest_caches
+
 
 def alignment(topology: Topology, cpus: CPUSet) -> Alignment:
     """Measures the CPUs that are online."""

@@ -64,6 +64,8 @@ def describe(error: ValidationError) -> str:
     fault = error.errors(include_url=False)[0]
     field = "".join(f"[{part}]" if isinstance(part, int) else f".{part}" for part in fault["loc"])
     cause = "unknown field" if fault["type"] == "extra_forbidden" else fault["msg"]
+    if fault["type"] == "string_type" and isinstance(fault["input"], bool | int | float):
+        cause = f'it must be text, so put it in quotes: "{str(fault["input"]).lower()}"'
     cause = cause.removeprefix("Value error, ")
     return f"{field.removeprefix('.')}: {cause}" if field else cause
 

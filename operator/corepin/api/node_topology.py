@@ -62,6 +62,13 @@ class Zone(Model):
     """Its resources, and how much of each is left."""
 
 
+class PoolRequest(Model):
+    core_type: str | None = None
+    """The core type that the containers ask for. Without it, this is the whole shared pool."""
+    millicpus: int
+    """What they request together, in thousandths of a CPU."""
+
+
 class Pools(Model):
     reserved: CPUList = Field(default_factory=CPUSet)
     """Never given to one container."""
@@ -69,6 +76,18 @@ class Pools(Model):
     """Where LS containers run."""
     best_effort: CPUList = Field(default_factory=CPUSet)
     """Where BE containers run."""
+    requests: list[PoolRequest] | None = None
+    """What the shared pool must keep. The whole pool's entry is left out while the pool has every CPU that
+    isn't pinned and nobody waits, because the scheduler then protects it."""
+
+
+class Kubelet(Model):
+    cpu_manager_policy: str = ""
+    """Its CPU manager's policy. Empty if that can't be read."""
+    reserved_cpus: CPUList = Field(default_factory=CPUSet)
+    """The CPUs that it reserves, where it names any."""
+    reserved_count: int = 0
+    """The Node's CPU capacity less its allocatable, rounded up."""
 
 
 class ContainerStatus(Model):
@@ -87,6 +106,8 @@ class Assignment(ContainerStatus):
     """LSE or LSR."""
     cpus: CPUList
     """Its CPUs. Those that an init container uses first are listed under that one until it has finished."""
+    later: dict[str, CPUList] | None = None
+    """For an init container, the containers of its pod that take some of these CPUs next, with those CPUs."""
     memory_zones: CPUList | None = None
     """The zones that its memory is bound to, if it is."""
     started_unpinned: bool | None = None
@@ -182,6 +203,8 @@ class Status(Model):
     agent: plain cpusets. The Enforcing condition says why. It is absent while nothing is enforced."""
     tuning: TuningSupport | None = None
     """What the chart and the kernel's boot arguments provide, while the policy enables tuning."""
+    kubelet: Kubelet | None = None
+    """The kubelet's settings that affect pinning."""
     policy: Policy = Field(default_factory=Policy)
     """The policy in force."""
     share_pool: Open[SharePoolState] | None = None

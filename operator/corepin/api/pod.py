@@ -42,6 +42,7 @@ class Pod:
     ended: bool = False
     terminating: bool = False  # the kubelet stops its containers, or is about to
     object_uid: str = ""  # the UID of its API object, which for a static pod is the mirror pod
+    released: tuple[str, ...] = ()  # containers that have been given `pin: "false"` since the pod started
 
     @property
     def sandboxed(self) -> bool:

@@ -192,6 +192,18 @@ class Tuning(Settings):
     """Only pods in these namespaces are tuned. Empty means all."""
 
 
+class Pinning(Settings):
+    pods: Literal["guaranteed", "labelled"] = "guaranteed"
+    """guaranteed: every container that qualifies. labelled: only those of pods with a class label."""
+    namespaces: list[str] = Field(default=[])
+    """Only pods in these namespaces are pinned. Empty means all."""
+    min_shared: int = Field(default=1, ge=1, le=8192)
+    """The CPUs that the shared pool keeps, even if its containers request fewer."""
+    repack: bool = False
+    """Move a container that spans extra zones or caches, once, when a better place is free. Containers with
+    bound memory or tuning stay."""
+
+
 class PolicySpec(Settings):
     """Of the policies that select a node, the one of highest priority applies whole."""
 
@@ -218,6 +230,8 @@ class PolicySpec(Settings):
     """Best-effort suppression."""
     node_resource_topology: NodeResourceTopology = Field(default_factory=NodeResourceTopology)
     """For schedulers that read NodeResourceTopology."""
+    pinning: Pinning | None = None
+    """Which pods are pinned, and what is left for the others."""
     partitions: Partitions | None = None
     """cpuset partitions, through which the kernel keeps every other task off a pinned container's CPUs."""
     tuning: Tuning | None = None

@@ -10,6 +10,7 @@ COMMANDS = (
     "show",
     "explain",
     "plan",
+    "preview",
     "discover",
     "doctor",
     "crds",

@@ -1,15 +1,14 @@
 """`corepin explain`."""
 
-lazy from urllib.parse import quote
-
 import click
 
 from corepin.cli.completion import pod_names
 from corepin.cli.options import cluster_options, output_option
-from corepin.cli.terminal import Failure, echo, echo_object
+from corepin.cli.terminal import echo, echo_object
 lazy from corepin.cli.inputs.cluster import open_cluster
-lazy from corepin.cli.reports.explanation import explain_pod
-lazy from corepin.cli.views.explanation import draw_explanation
+lazy from corepin.cli.inputs.workloads import find_pods
+lazy from corepin.cli.reports.explanation import WorkloadExplanation, explain_pod, explain_workload
+lazy from corepin.cli.views.explanation import draw_explanation, draw_workload
 
 
 @click.command()
@@ -20,15 +19,13 @@ def explain(pod: str, output: str | None, **cluster_flags: str | None) -> None:
     """Say why a pod has the CPUs that it has.
 
     Gives its class and where that came from, and for each container its CPUs and how well they are
-    aligned, or why it waits and what would let it fit. POD is NAME or NAMESPACE/NAME.
+    aligned, or why it waits and what would let it fit. POD is NAME, NAMESPACE/NAME, or KIND/NAME with a
+    kind such as pod, deploy or sts.
     """
     with open_cluster(**cluster_flags) as cluster:
-        namespace, _, name = pod.removeprefix("pod/").removeprefix("pods/").rpartition("/")
-        namespace = namespace or cluster.namespace
-        if not (found := cluster.find(f"/api/v1/namespaces/{quote(namespace, safe='')}/pods", name)):
-            raise Failure(f'no pod "{name}" in the namespace "{namespace}"')
-        report = explain_pod(cluster, found)
+        found = find_pods(cluster, pod)
+        report = explain_workload(cluster, found) if found.workload else explain_pod(cluster, found.pods[0])
     if output:
         echo_object(report.dump(), output)
     else:
-        echo(draw_explanation(report))
+        echo(draw_workload(report) if isinstance(report, WorkloadExplanation) else draw_explanation(report))

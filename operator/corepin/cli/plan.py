@@ -11,12 +11,12 @@ from corepin.cli.terminal import ANSWER_IS_NO, Failure, echo, echo_object, some
 lazy from corepin.api.policy import PolicyError
 lazy from corepin.cli.inputs.cluster import open_cluster
 lazy from corepin.cli.inputs.host import read_host
-lazy from corepin.cli.inputs.live_target import live_target
+lazy from corepin.cli.inputs.live_targets import live_target
 lazy from corepin.cli.inputs.manifests import Manifests
 lazy from corepin.cli.inputs.status import troubles
-lazy from corepin.cli.reports.what_if import Target, what_if
+lazy from corepin.cli.inputs.target import Target
+lazy from corepin.cli.reports.what_if import what_if
 lazy from corepin.cli.views.what_if import draw_what_if
-lazy from corepin.sources.kubelet import read_cpu_manager
 
 
 @click.command()
@@ -58,10 +58,10 @@ def plan(
     namespace, stale = cluster_flags["namespace"] or "default", {}
     if node is not None and node not in found.nodes:
         with open_cluster(**cluster_flags) as cluster:
-            target = live_target(cluster, node, for_new_policy=bool(found.policies))
+            target = live_target(cluster, node, cluster.status(node), for_new_policy=bool(found.policies))
             namespace, stale = cluster.namespace, cluster.stale({node: target.status})
     elif host_root or not found.nodes:
-        target = Target(*read_host(host_root), kubelet=read_cpu_manager(host_root or Path("/")))
+        target = Target(*read_host(host_root))
     elif node is not None or len(found.nodes) == 1:
         name = node or next(iter(found.nodes))
         target = Target(name, found.nodes[name])
@@ -72,7 +72,7 @@ def plan(
         report = what_if(target, found.pods(namespace), found.policies, list(found.skipped.may_not_fit))
     except PolicyError as error:
         raise Failure(error) from None
-    report.warnings.extend([*stale.values(), *troubles(target.status), *ignored])
+    report.warnings.extend([*stale.values(), *troubles(target.status), *found.misplaced, *ignored])
     if output:
         echo_object(report.dump(), output)
     else:

@@ -20,15 +20,13 @@ class OtherPlugin:
         self._journal = journal
         self.containers: frozenset[str] = frozenset()
 
-    def on_synchronize(
-        self, containers: Sequence[api.Container], online: CPUSet, was_enforcing: bool
-    ) -> None:
+    def on_synchronize(self, containers: Sequence[api.Container], online: CPUSet, known: bool) -> None:
         """On a node that corepin has managed, a cpuset without our annotation came from an update of ours.
 
-        `was_enforcing` is what the last agent published. It counts when the state folder has been lost.
+        With `known`, they came from the kubelet's static policy or from an agent whose state folder is lost.
         """
         marks = self._journal.marks
-        managed = was_enforcing or cpusets.MARK in marks or any(PLACED in c.annotations for c in containers)
+        managed = known or cpusets.MARK in marks or any(PLACED in c.annotations for c in containers)
         suspects = containers if MARK in marks or not managed else ()
         self._set(frozenset(container.id for container in suspects if _is_confined(container, online)))
 

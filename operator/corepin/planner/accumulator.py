@@ -1,14 +1,16 @@
 """The state of a plan while it is built: the assignments so far, and what is still free."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import replace
 from functools import cached_property
 from typing import NamedTuple
 
-from corepin.allocator import siblings_of
+from corepin.allocator import Request, allocate, siblings_of
 from corepin.api.base import NO_CPUS
 from corepin.planner.capacity import Memory, NodeCapacity
 from corepin.planner.classes import ClassifiedPod, ContainerRequest, Key
+from corepin.planner.floors import Floor, floors
 from corepin.topology import CPUSet
 
 
@@ -21,12 +23,12 @@ class Assignment(NamedTuple):
 class Accumulator:
     """Owns the assignments of one plan, the CPUs that they take, and each zone's free memory."""
 
-    def __init__(self, capacity: NodeCapacity) -> None:
-        self.capacity, self.topology = capacity, capacity.topology
+    def __init__(self, capacity: NodeCapacity, pool_requests: Mapping[str, int] = frozendict()) -> None:
+        self.capacity, self.topology = replace(capacity, requests=pool_requests), capacity.topology
         self.assignments: dict[Key, Assignment] = {}
         self.memory = {zone: dict(amounts) for zone, amounts in capacity.memory.items()}
         self.taken = NO_CPUS
-        self._lse = NO_CPUS
+        self._lse = self._withheld = NO_CPUS
         # A charge is a zone, a resource and a number of bytes.
         self._charges: dict[Key, list[tuple[int, str, int]]] = {}
 
@@ -34,9 +36,18 @@ class Accumulator:
     def reserved_siblings(self) -> CPUSet:
         return siblings_of(self.topology, self.capacity.reserved)
 
+    @cached_property
+    def _floors(self) -> list[Floor]:
+        return floors(self.capacity)
+
+    @cached_property
+    def _last_resort(self) -> CPUSet:
+        """The pools run here when containers that were pinned before a strict reservation hold all else."""
+        return self.capacity.reserved - self.capacity.fenced - self.topology.isolated
+
     def available(self, classified: ClassifiedPod, request: ContainerRequest) -> CPUSet:
         """Returns the free and reusable CPUs: the isolated ones if it asks for those, else the others."""
-        cpus = (self.capacity.free - self.taken) | self.reusable(classified, request)
+        cpus = (self.capacity.free - self.taken - self._withheld) | self.reusable(classified, request)
         return cpus & self.topology.isolated if request.options.isolated else cpus - self.topology.isolated
 
     def reusable(self, classified: ClassifiedPod, request: ContainerRequest) -> CPUSet:
@@ -75,8 +86,40 @@ class Accumulator:
         """Whether these CPUs would give the pod more CPUs than its effective request."""
         return bool(classified.max_cpus) and len(self.assigned_to(classified) | cpus) > classified.max_cpus
 
-    def empties_pool(self, cpus: CPUSet) -> bool:
-        return self.capacity.shared <= self.taken | cpus
+    def leaves_no_pool(self, cpus: CPUSet) -> bool:
+        taken = self.taken | cpus
+        return self.capacity.shared <= taken and self._last_resort <= taken
+
+    def starved(self, cpus: CPUSet, instead_of: CPUSet = NO_CPUS, promised: CPUSet = NO_CPUS) -> Floor | None:
+        """Returns a part of the pool that would be too small, with the CPUs that it would have left.
+
+        A container may always exchange CPUs within a part, and may replace those that went offline.
+        """
+        for floor in self._floors:
+            part = floor.cpus - self.taken - promised
+            if len(left := part - cpus) < floor.needed:
+                lost = len(instead_of - self.topology.cpus) if left else 0
+                if len(part & cpus) > len(part & instead_of) + lost:
+                    return floor._replace(cpus=left)
+        return None
+
+    def needed_by_core_types(self, promised: CPUSet = NO_CPUS) -> CPUSet:
+        """Returns free CPUs to leave alone. Any choice among the rest leaves each core type enough."""
+        needed = NO_CPUS
+        for floor in self._floors[:-1]:
+            part = floor.cpus - self.taken - promised
+            free, spare = (part & self.capacity.free) - needed, len(part) - floor.needed
+            if spare < len(free):
+                needed |= free - allocate(self.topology, free, Request(spare)) if spare > 0 else free
+        return needed
+
+    @contextmanager
+    def withholding(self, cpus: CPUSet) -> Iterator[None]:
+        self._withheld = cpus
+        try:
+            yield
+        finally:
+            self._withheld = NO_CPUS
 
     def take(self, request: ContainerRequest, assignment: Assignment) -> None:
         self.assignments[request.key] = assignment
@@ -111,11 +154,13 @@ class Accumulator:
 
     def left(self) -> NodeCapacity:
         capacity = self.capacity
+        shared = capacity.shared - self.taken or self._last_resort - self.taken
         return replace(
             capacity,
+            reserved=capacity.reserved - self.taken,
             free=capacity.free - self.taken,
-            shared=capacity.shared - self.taken,
-            best_effort=capacity.best_effort - self._lse,
+            shared=shared,
+            best_effort=(capacity.best_effort - self._lse) | shared,
             memory=self.memory,
         )
 

@@ -1,6 +1,7 @@
 """Assigns exclusive CPUs to containers.
 
 Valid assignments are kept, invalid ones are repaired, and then new containers are placed, oldest first.
+A container that has started keeps a newly reserved CPU until another can replace it.
 """
 
 from collections.abc import Mapping, Sequence
@@ -36,9 +37,19 @@ def assign(
     ]
     for position, (classified, request) in enumerate(invalid):
         kept_by_others = CPUSet.union(previous[later.key].cpus for _, later in invalid[position + 1 :])
-        _repair(accumulator, classified, request, previous[request.key], kept_by_others)
+        current = previous[request.key]
+        _repair(
+            accumulator,
+            classified,
+            request,
+            current,
+            kept_by_others,
+            _reserved_for(accumulator, request, current),
+        )
+    for classified, request in requests if accumulator.taken & accumulator.capacity.reserved else ():
+        _leave_reserved(accumulator, classified, request)
     queue = [*invalid, *requests]  # A container that lost its CPUs goes before the waiting containers.
-    repacked: set[str] = set()
+    retried: set[str] = set()
     while True:
         unmet: dict[Key, str] = {}
         freed = NO_CPUS
@@ -46,13 +57,13 @@ def assign(
             if request.key in accumulator.assignments or request.key in unmet:
                 continue
             try:
-                _place(accumulator, classified, request)
+                place(accumulator, classified, request)
             except (AllocationError, PlacementError) as error:
                 unmet[request.key] = _explain(accumulator, request, error)
-                if isinstance(error, _PodLimitError) and classified.pod.uid not in repacked:
-                    repacked.add(classified.pod.uid)
+                if isinstance(error, _PodLimitError) and classified.pod.uid not in retried:
+                    retried.add(classified.pod.uid)
                     taken = accumulator.taken
-                    unmet |= _repack(accumulator, classified, previous)
+                    unmet |= _place_init_first(accumulator, classified, previous)
                     freed |= taken - accumulator.taken
         if not freed:  # If CPUs were freed, a container that was skipped may fit now.
             return unmet
@@ -95,9 +106,11 @@ def _keep(
         core_type_of(accumulator.topology, request),
     )
     valid = (
-        current.cpus <= accumulator.available(classified, request)
+        current.cpus
+        <= accumulator.available(classified, request) | _reserved_for(accumulator, request, current)
         and satisfies(accumulator.topology, current.cpus, cpu_request)
-        and not accumulator.empties_pool(current.cpus)
+        and not accumulator.leaves_no_pool(current.cpus)
+        and bool(request.container.id or accumulator.capacity.shared - accumulator.taken - current.cpus)
         and not (classified.max_cpus and accumulator.exceeds_pod(classified, current.cpus))
         and (
             covers(accumulator.capacity.memory, current.mems, request.container.memory)
@@ -110,12 +123,34 @@ def _keep(
     return valid
 
 
+def _reserved_for(accumulator: Accumulator, request: ContainerRequest, current: Assignment) -> CPUSet:
+    """Returns the reserved CPUs that the container may keep for now."""
+    capacity = accumulator.capacity
+    if not (request.container.id and (held := current.cpus & capacity.reserved)):
+        return NO_CPUS
+    return held - capacity.fenced - accumulator.taken
+
+
+def _leave_reserved(accumulator: Accumulator, classified: ClassifiedPod, request: ContainerRequest) -> None:
+    current = accumulator.assignments.get(request.key)
+    if not (current and current.cpus & accumulator.capacity.reserved):
+        return
+    accumulator.release(classified, [request])
+    _repair(accumulator, classified, request, current)
+    if request.key not in accumulator.assignments:
+        try:
+            place(accumulator, classified, request)
+        except AllocationError, PlacementError:
+            accumulator.take(request, current)
+
+
 def _repair(
     accumulator: Accumulator,
     classified: ClassifiedPod,
     request: ContainerRequest,
     current: Assignment,
-    kept_by_others: CPUSet,
+    kept_by_others: CPUSet = NO_CPUS,
+    reserved: CPUSet = NO_CPUS,
 ) -> None:
     """Repairs an assignment after a resize or the loss of a CPU.
 
@@ -123,7 +158,7 @@ def _repair(
     """
     cpu_request = cpu_request_of(accumulator, request)
     bound = current.mems or request.options.memory == "bind"
-    available = accumulator.available(classified, request)
+    available = accumulator.available(classified, request) | reserved
     reusable = accumulator.reusable(classified, request) & available
 
     def resized(free: CPUSet, base: CPUSet, scope: CPUSet) -> Assignment | None:
@@ -131,7 +166,8 @@ def _repair(
         mems = current.mems | _zones(accumulator, cpus) if bound else NO_CPUS
         valid = (
             cpus & current.cpus
-            and not (accumulator.empties_pool(cpus) or accumulator.exceeds_pod(classified, cpus))
+            and not (accumulator.leaves_no_pool(cpus) or accumulator.exceeds_pod(classified, cpus))
+            and not accumulator.starved(cpus, current.cpus, kept_by_others)
             and (
                 not bound
                 or covers(accumulator.memory_for(classified, request), mems, request.container.memory)
@@ -143,6 +179,8 @@ def _repair(
     choices = [(others, kept)]
     if reusable:  # These choices reuse more of the pod's other CPUs, to stay within its effective request.
         choices += [(kept, kept & reusable), (reusable, kept), (others, kept | reusable)]
+    if needed := accumulator.needed_by_core_types(kept | kept_by_others):
+        choices.append((others - needed, kept))
     for free, base in choices:
         choose = partial(resized, free, base)
         with suppress(AllocationError):
@@ -154,15 +192,29 @@ def _repair(
                 return
 
 
-def _place(accumulator: Accumulator, classified: ClassifiedPod, request: ContainerRequest) -> None:
+def place(accumulator: Accumulator, classified: ClassifiedPod, request: ContainerRequest) -> None:
+    """Raises AllocationError or PlacementError."""
+    chosen = _choose(accumulator, classified, request)
+    if (floor := accumulator.starved(chosen.cpus)) and floor.core_type:
+        with (
+            suppress(AllocationError, PlacementError),
+            accumulator.withholding(accumulator.needed_by_core_types()),
+        ):
+            chosen = _choose(accumulator, classified, request)
+            floor = accumulator.starved(chosen.cpus)
+    if floor:
+        left = f"with {len(floor.cpus)}, and {floor.cause}" if floor.cpus or floor.needed > 1 else "empty"
+        raise PlacementError(f"cannot allocate CPUs {chosen.cpus}: that would leave {floor.name} {left}")
+    accumulator.take(request, chosen)
+
+
+def _choose(accumulator: Accumulator, classified: ClassifiedPod, request: ContainerRequest) -> Assignment:
     cpu_request, bind = cpu_request_of(accumulator, request), binds_memory(accumulator, request)
     chosen = _reuse(accumulator, classified, request, cpu_request, bind) if classified.max_cpus else None
     chosen = chosen or choose_cpus(accumulator, classified, request, cpu_request, bind)
     if classified.max_cpus and accumulator.exceeds_pod(classified, chosen.cpus):
         raise _PodLimitError(f"the pod would hold more CPUs than the {classified.max_cpus} that it requests")
-    if accumulator.empties_pool(chosen.cpus):
-        raise PlacementError(f"cannot allocate CPUs {chosen.cpus}: that would leave the shared pool empty")
-    accumulator.take(request, chosen)
+    return chosen
 
 
 def _reuse(
@@ -190,7 +242,7 @@ def _reuse(
     )
 
 
-def _repack(
+def _place_init_first(
     accumulator: Accumulator, classified: ClassifiedPod, previous: Mapping[Key, Assignment]
 ) -> dict[Key, str]:
     """Places a pod again with its init containers first, so that the other containers reuse their CPUs.
@@ -207,13 +259,13 @@ def _repack(
         classified, [request for request in classified.exclusive if not request.container.running]
     )
     unmet = {}
-    for request in sorted(classified.exclusive, key=_repacking_order):
+    for request in sorted(classified.exclusive, key=_init_first_order):
         stays = request.container.running and request.key in previous
         if request.key not in accumulator.assignments and not (
             stays and _keep(accumulator, classified, request, previous)
         ):
             try:
-                _place(accumulator, classified, request)
+                place(accumulator, classified, request)
             except (AllocationError, PlacementError) as error:
                 unmet[request.key] = _explain(accumulator, request, error)
     needed = {
@@ -228,7 +280,7 @@ def _repack(
     return {}
 
 
-def _repacking_order(request: ContainerRequest) -> tuple[bool, bool, bool, int]:
+def _init_first_order(request: ContainerRequest) -> tuple[bool, bool, bool, int]:
     container = request.container
     return not container.running, not request.hard, container.role != "init", -request.cpus
 

@@ -1,7 +1,7 @@
 """A node's remaining capacity: its pools, its free CPUs and the free memory of its NUMA zones."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import chain, islice
 from typing import Self
 
@@ -22,6 +22,17 @@ class NodeCapacity:
     best_effort: CPUSet
     memory: Memory
     fenced: CPUSet = NO_CPUS
+    # What the shared pool's containers request, by core type. No placement in a pool depends on it.
+    requests: Mapping[str, int] = field(default=frozendict(), compare=False)
+
+    def reserves_for(self, namespace: str) -> bool:
+        """Whether SYSTEM pods of this namespace run on the reserved CPUs."""
+        spec = self.policy.spec
+        return (
+            spec.reserved.explicit
+            and namespace in spec.system_namespaces
+            and bool(self.reserved - self.fenced)
+        )
 
     @classmethod
     def empty(

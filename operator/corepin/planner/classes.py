@@ -6,7 +6,8 @@ the shared pool. BE (best-effort) containers run in the shared pool and on LSR's
 on the reserved CPUs if the policy allows it.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import NamedTuple
 
 from corepin.api.annotations import CLASS_LABELS, CLASSES, Annotations, Options, QoSClass, bad_value
@@ -17,6 +18,7 @@ from corepin.api.pod import Container, Pod
 EXCLUSIVE = ("LSE", "LSR")
 # This limits one pod, because the time to place its containers grows with the square of their number.
 MAX_EXCLUSIVE_CONTAINERS = 128
+ANY_TYPE = ""  # As a core type, this stands for the whole shared pool.
 Key = tuple[str, str]  # A pod's UID and a container's name.
 
 
@@ -39,17 +41,16 @@ class ContainerRequest:
     @property
     def hard(self) -> bool:
         """Whether the container's annotations set a requirement that some node could fail to meet."""
-        options = self.options
-        exact = (
-            options.numa == "single"
-            or options.cores == "whole"
-            or options.memory == "bind"
-            or options.isolated
-        )
-        return bool(self.cpus and exact) or options.core_type is not None
+        return bool(self.cpus and self.is_exact) or self.options.core_type is not None
+
+    @property
+    def is_exact(self) -> bool:
+        """Whether the annotations set a requirement for exclusive CPUs."""
+        own = self.options
+        return own.numa == "single" or own.cores == "whole" or own.memory == "bind" or own.isolated
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class ClassifiedPod:
     pod: Pod
     qos: QoSClass
@@ -61,6 +62,29 @@ class ClassifiedPod:
     notices: tuple[Notice, ...]
     # The pod's effective request for exclusive CPUs. It is 0 unless `exclusive` has an init container.
     max_cpus: int = 0
+    excluded: bool = False  # It would have exclusive CPUs, if the policy allowed that.
+
+    @cached_property
+    def in_pool(self) -> ClassifiedPod:
+        """The pod as it is under a policy that doesn't pin it."""
+        requests = tuple(replace(r, qos="LS", cpus=0) if r.cpus else r for r in self.requests)
+        return replace(self, requests=requests, exclusive=(), max_cpus=0, excluded=bool(self.exclusive))
+
+    @cached_property
+    def pool_requests(self) -> tuple[tuple[str, int], ...]:
+        """What Kubernetes counts for the pod beyond its exclusive CPUs, in all and for each core type."""
+        containers = self.pod.containers if self.pod.sandboxed else (r.container for r in self.requests)
+        left = [container for container in containers if not has_ended(self.pod, container)]
+        exclusive = {request.container.name for request in self.exclusive}
+        total = peak((c.role, c.request) for c in left)
+        total -= peak((c.role, c.request) for c in left if c.name in exclusive)
+        types = {r.container.name: r.options.core_type for r in self.requests if not r.cpus}
+        amounts = {ANY_TYPE: total} | {
+            core_type: min(total, peak((c.role, c.request) for c in left if types.get(c.name) == core_type))
+            for core_type in set(types.values())
+            if core_type
+        }
+        return tuple(item for item in amounts.items() if item[1])
 
 
 def classify(pod: Pod) -> ClassifiedPod:
@@ -127,6 +151,8 @@ def _class_of(pod: Pod, notices: list[Notice]) -> tuple[QoSClass, str | None]:
 def _container_request(pod: Pod, position: int, qos: QoSClass, options: Options) -> ContainerRequest:
     container = pod.containers[position]
     key = (pod.uid, container.name)
+    if container.name in pod.released:
+        options = options._replace(pin=False)
     if qos not in EXCLUSIVE:
         return ContainerRequest(key, container, qos, 0, options, position)
     if options.pin and _has_whole_cpus(container):

@@ -14,6 +14,8 @@ from corepin.planner.accumulator import Accumulator, Assignment
 from corepin.planner.assignments import AFTER_INIT, assign, binds_memory, core_type_of, cpu_request_of
 from corepin.planner.capacity import NodeCapacity
 from corepin.planner.classes import EXCLUSIVE, ClassifiedPod, ContainerRequest, Key, Notice, has_ended
+from corepin.planner.eligibility import exclusion_notices, under
+from corepin.planner.floors import pool_requests
 from corepin.planner.suppression import narrow
 from corepin.planner.tuning import tuning_notices
 from corepin.topology import CPUSet, Topology
@@ -78,7 +80,10 @@ def plan(
     unchanged, its placements in them are reused. `can_refuse` is false without NRI, because nothing else can
     keep a container from starting.
     """
-    accumulator, ordered = Accumulator(capacity), oldest_first(pods)
+    ordered = oldest_first(pods)
+    if capacity.policy.spec.pinning:
+        ordered = [under(capacity.policy, classified) for classified in ordered]
+    accumulator = Accumulator(capacity, pool_requests(capacity, ordered))
     unmet = assign(accumulator, ordered, previous)
     left = accumulator.left()
     pools = _Pools(left, best_effort_size)
@@ -140,12 +145,14 @@ def current_plan(
 
 def notices(topology: Topology, policy: Policy, classified: ClassifiedPod) -> list[Notice]:
     """Returns the pod's problems on this machine, under this policy."""
+    classified = under(policy, classified)
     allowed = (*TIERS, *(kind.name for kind in topology.core_types))
     ignored = {
         request.options.core_type for request in classified.requests if not core_type_of(topology, request)
     }
     found = [
         *classified.notices,
+        *exclusion_notices(policy, classified),
         *(
             Notice("BadAnnotation", bad_value(f"{GROUP}/core-type", name, allowed))
             for name in sorted(filter(None, ignored))
@@ -164,6 +171,11 @@ def oldest_first(pods: Iterable[ClassifiedPod]) -> list[ClassifiedPod]:
     )
 
 
+def by_name(pods: Iterable[ClassifiedPod]) -> list[ClassifiedPod]:
+    """A takeover or a new policy plans pods of the same age in this order, which a preview can foresee."""
+    return sorted(pods, key=lambda classified: (classified.pod.namespace, classified.pod.name))
+
+
 def _is_hard_request(accumulator: Accumulator, classified: ClassifiedPod, request: ContainerRequest) -> bool:
     cpu_request = cpu_request_of(accumulator, request)
     exact = cpu_request.numa == "single" or cpu_request.cores == "whole" or binds_memory(accumulator, request)
@@ -177,15 +189,12 @@ class _Pools:
     def __init__(self, capacity: NodeCapacity, best_effort_size: int | None) -> None:
         self._capacity, self._best_effort_size = capacity, best_effort_size
         self._system = capacity.reserved - capacity.fenced
-        self._system_namespaces = frozenset(capacity.policy.spec.system_namespaces)
         self._cache: dict[tuple[QoSClass, str | None], CPUSet] = {}
 
     def class_of(self, classified: ClassifiedPod, request: ContainerRequest) -> QoSClass:
         if request.qos != "SYSTEM":
             return "BE" if request.qos == "BE" else "LS"
-        explicit = self._capacity.policy.spec.reserved.explicit
-        entitled = explicit and classified.pod.namespace in self._system_namespaces
-        return "SYSTEM" if entitled and self._system else "LS"
+        return "SYSTEM" if self._capacity.reserves_for(classified.pod.namespace) else "LS"
 
     def cpus(self, qos: QoSClass, core_type: str | None) -> CPUSet:
         if (cpus := self._cache.get((qos, core_type))) is None:

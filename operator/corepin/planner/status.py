@@ -7,6 +7,7 @@ from corepin.api import node_topology as api
 from corepin.api.base import GROUP, NO_CPUS
 from corepin.api.quantity import format_units, is_memory, units
 from corepin.planner.capacity import NodeCapacity, allocatable_memory
+from corepin.planner.classes import ANY_TYPE
 from corepin.planner.plan import Plan
 from corepin.planner.waiting import identify, list_waiting
 from corepin.topology import CoreType, CPUSet, NumaNode, Topology
@@ -43,7 +44,12 @@ def report(plan: Plan, devices: Devices | None = None) -> api.Status:
             _zone(capacity, node, memory.get(node.id, {}), (devices or {}).get(node.id, {}))
             for node in topology.nodes
         ],
-        pools=api.Pools(reserved=capacity.reserved, shared=capacity.shared, best_effort=plan.best_effort),
+        pools=api.Pools(
+            reserved=capacity.reserved,
+            shared=capacity.shared,
+            best_effort=plan.best_effort,
+            requests=list(_pool_requests(capacity, bool(waiting))) or None,
+        ),
         assignments=assignments,
         waiting=waiting,
         waiting_omitted=omitted or None,
@@ -59,16 +65,32 @@ def report(plan: Plan, devices: Devices | None = None) -> api.Status:
     )
 
 
+def _pool_requests(capacity: NodeCapacity, someone_waits: bool) -> Iterator[api.PoolRequest]:
+    """Where the total is left out, a pod in the pool can come and go with no write to the API server."""
+    topology = capacity.topology
+    is_narrowed = capacity.policy.spec.reserved.strict or topology.isolated or capacity.fenced
+    for core_type, millis in sorted(capacity.requests.items()):
+        if topology.core_types if core_type else is_narrowed or someone_waits:
+            yield api.PoolRequest(core_type=core_type or None, millicpus=millis)
+
+
 def _assignments(plan: Plan) -> Iterator[api.Assignment]:
     # A CPU that an init container reuses is listed once, under the container that starts first.
     listed = NO_CPUS
     for classified, placement in plan:
         if placement.pinned and (cpus := placement.cpus - listed):
             listed |= cpus
+            others = plan.placements[classified.pod.uid] if classified.max_cpus else ()
+            later = {
+                other.request.container.name: other.cpus & cpus
+                for other in others
+                if other.pinned and other is not placement and other.cpus & cpus
+            }
             yield api.Assignment(
                 **identify(classified, placement),
                 qos_class=placement.qos,
                 cpus=cpus,
+                later=later or None,
                 memory_zones=placement.mems or None,
             )
 
@@ -157,6 +179,15 @@ def capacity_of(status: api.Status, topology: Topology | None = None) -> NodeCap
     topology = topology or topology_of(status)
     assigned = CPUSet.union(assignment.cpus for assignment in status.assignments)
     free = (pools.shared | status.isolated) - pools.reserved - assigned - status.fenced
+    requests = {request.core_type or ANY_TYPE: request.millicpus for request in pools.requests or ()}
     return NodeCapacity(
-        topology, status.policy, pools.reserved, free, pools.shared, pools.shared | lsr, memory, status.fenced
+        topology,
+        status.policy,
+        pools.reserved,
+        free,
+        pools.shared,
+        pools.shared | lsr,
+        memory,
+        status.fenced,
+        requests,
     )

@@ -5,6 +5,7 @@ from dataclasses import replace
 from corepin.api.pod import Pod
 from corepin.planner.capacity import NodeCapacity
 from corepin.planner.classes import ClassifiedPod, classify
+from corepin.planner.eligibility import exclusion
 from corepin.planner.plan import Plan, plan
 from corepin.scheduler.fit import FitResult, check_fit, fit_in_plan, unenforced_fit
 from corepin.scheduler.published import Published
@@ -78,6 +79,7 @@ class Node:
     def _plan_pending(self, capacity: NodeCapacity) -> Plan:
         """Returns the plan for the pods that are bound but not yet published."""
         if not self._pending_plan:
-            pending = [classify(pod) for uid, pod in self.pods.items() if uid not in self.published.pods]
+            unlisted = (classify(pod) for uid, pod in self.pods.items() if uid not in self.published.pods)
+            pending = [classified for classified in unlisted if not exclusion(capacity.policy, classified)]
             self._pending_plan = plan(capacity, pending, {})
         return self._pending_plan

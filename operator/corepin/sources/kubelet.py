@@ -15,6 +15,7 @@ from corepin.planner.classes import Key
 from corepin.topology import CPUSet
 
 FOLDER = "var/lib/kubelet"
+LEAVE_STATIC = "set its cpuManagerPolicy to none, delete cpu_manager_state and restart it"
 
 
 class _Checkpoint(Model):

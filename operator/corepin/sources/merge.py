@@ -8,6 +8,7 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import NamedTuple
 
+from corepin.api.annotations import Annotations
 from corepin.api.pod import Container, Pod
 
 
@@ -37,10 +38,20 @@ def merge(reports: Reports) -> Pod | None:
     elif not runtime_pod and previous and any(container.id for container in previous.containers):
         # Labels and annotations count as they were when the pod started.
         pod = replace(pod, labels=previous.labels, annotations=previous.annotations)
+    if api_pod and (released := _released(pod, api_pod)) != pod.released:
+        pod = replace(pod, released=released)
     if zones := reports.device_zones:
         located = (replace(c, device_zones=zones.get(c.name, c.device_zones)) for c in pod.containers)
         pod = replace(pod, containers=tuple(located))
     return pod
+
+
+def _released(pod: Pod, api_pod: Pod) -> tuple[str, ...]:
+    """`pin: "false"` is the one annotation that counts when it is added to a running pod."""
+    if api_pod.annotations == pod.annotations:
+        return ()
+    now = Annotations(api_pod.annotations)
+    return tuple(container.name for container in pod.containers if not now.options(container.name).pin)
 
 
 def _without_api_pod(reports: Reports) -> Pod | None:

@@ -14,6 +14,7 @@ from corepin.kube.informer import Informer
 from corepin.kube.node import Node
 from corepin.planner.capacity import NodeCapacity
 from corepin.sources.host import HostState
+from corepin.topology import CPUSet
 
 API_PATIENCE_SECONDS = 3  # After this long without a first list, the checkpoint's policy applies.
 
@@ -24,6 +25,7 @@ class PolicyState(NamedTuple):
     error: str
     last_good: Policy | None
     node_reserves: int
+    kubelet_reserved: CPUSet = NO_CPUS
 
 
 class _Inputs(NamedTuple):
@@ -31,11 +33,19 @@ class _Inputs(NamedTuple):
     node: Node | None  # It is None until both lists have arrived.
     policies: tuple[Object, ...]
     fallback: bytes | None
+    static_reserved: CPUSet
     waiting: bool  # The first lists may still arrive, so the checkpoint's policy may be about to be replaced.
 
 
 def _essentials(body: Object) -> Object:
     return {"metadata": {"name": body["metadata"]["name"]}, "spec": body.get("spec")}
+
+
+def _kubelet_reserved(inputs: _Inputs, node_reserves: int) -> CPUSet:
+    """A flag, or a file elsewhere, can't be read. What the static policy showed holds while its size does."""
+    if inputs.host.kubelet and inputs.host.kubelet.reserved_system_cpus:
+        return inputs.host.kubelet.reserved_system_cpus
+    return inputs.static_reserved if len(inputs.static_reserved) == node_reserves else NO_CPUS
 
 
 class PolicySource:
@@ -56,21 +66,26 @@ class PolicySource:
     def poll(self) -> None:
         self._fallback = files.read(str(self._fallback_file)) if self._fallback_file else b"{}"
 
-    def state(self, host: HostState) -> PolicyState:
-        """The result is the same object until an input changes."""
+    def state(self, host: HostState, static_reserved: CPUSet) -> PolicyState:
+        """The result is the same object until an input changes.
+
+        `static_reserved` is what the kubelet reserved when it last had the static policy.
+        """
         synced = self.policies.synced and self.nodes.synced
         failing = self.policies.error or self.nodes.error or time.monotonic() > self._deadline
         node, policies = self.nodes.only if synced else None, tuple(self.policies.items.values())
-        inputs = _Inputs(host, node, policies, self._fallback, waiting=not (synced or failing))
+        inputs = _Inputs(
+            host, node, policies, self._fallback, static_reserved, waiting=not (synced or failing)
+        )
         if not self._chosen or self._chosen[0] != inputs:
             self._node_reserves = node.reserves if node else self._node_reserves
-            self._chosen = inputs, self._choose(inputs)
+            reserved = _kubelet_reserved(inputs, self._node_reserves)
+            self._chosen = inputs, self._choose(inputs, reserved)._replace(kubelet_reserved=reserved)
             self._last_good = self._chosen[1].last_good
         return self._chosen[1]
 
-    def _choose(self, inputs: _Inputs) -> PolicyState:
+    def _choose(self, inputs: _Inputs, kubelet_reserved: CPUSet) -> PolicyState:
         host, last_good, reserves = inputs.host, self._last_good, self._node_reserves
-        kubelet_reserved = host.kubelet.reserved_system_cpus if host.kubelet else NO_CPUS
 
         def under(policy: Policy) -> NodeCapacity:
             return NodeCapacity.empty(host.topology, policy, reserves, host.fenced, kubelet_reserved)

@@ -15,6 +15,12 @@ from corepin.kube.agents import AGENT_SELECTOR, is_ready, pod_name
 from corepin.kube.client import NODE_TOPOLOGIES, ApiError, Client, connect
 from corepin.kube.credentials import NoCluster, choose_context, usual_kubeconfig
 
+PAGE_SIZE = 500
+
+
+class NotInstalled(Failure):
+    """The cluster lacks corepin's CRDs."""
+
 
 class Cluster:
     """Holds one command's API client, and the event loop on which its calls run."""
@@ -38,10 +44,13 @@ class Cluster:
         return self._runner.run(self._client.call("POST", path, body))
 
     def items(self, path: str, **query: str) -> list[Object]:
-        async def collect() -> list[Object]:
-            return [item async for item in self._client.items(path, **query)]
+        return list(self.stream(path, **query))
 
-        return self._runner.run(collect())
+    def stream(self, path: str, **query: str) -> Iterator[Object]:
+        """Only one page is in memory at a time."""
+        pages = self._client.pages(path, PAGE_SIZE, **query)
+        while page := self._runner.run(anext(pages, None)):
+            yield from page.get("items") or []
 
     def status(self, node: str) -> Status:
         if not (found := self.find(NODE_TOPOLOGIES, node)):
@@ -54,7 +63,9 @@ class Cluster:
             found = {item["metadata"]["name"]: item for item in self.items(NODE_TOPOLOGIES)}
         except ApiError as error:
             if error.status == 404:
-                raise Failure("corepin's CRDs are not installed; `corepin doctor` says what to do") from None
+                raise NotInstalled(
+                    "corepin's CRDs are not installed; `corepin doctor` says what to do"
+                ) from None
             raise
         return {
             n: read_status(item, f"NodeTopology {n}: ") for n, item in found.items() if item.get("status")

@@ -69,12 +69,19 @@ def _parse(name: str, data: bytes) -> Generator[tuple[str, object], None, int]:
     except yaml.MarkedYAMLError as error:
         line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
         cause = " ".join(filter(None, (error.problem, error.context)))
+        if error.problem_mark and _is_tab(data, error.problem_mark):
+            cause = "YAML doesn't allow a tab here; indent with spaces"
         raise Failure(f"{name}, document {number}{line}: {cause}") from None
     except yaml.reader.ReaderError as error:
         raise Failure(f"{name}, byte {error.position}: not UTF-8 text ({error.reason})") from None
     except (ValueError, LookupError) as error:  # PyYAML's way of refusing `!!int x`
         raise Failure(f"{name}, document {number}: a value can't be read: {quote(str(error))}") from None
     return checker.values
+
+
+def _is_tab(data: bytes, mark: yaml.Mark) -> bool:
+    line = b"".join(data.splitlines()[mark.line : mark.line + 1])
+    return line[mark.column : mark.column + 1] == b"\t"
 
 
 @dataclass

@@ -4,7 +4,7 @@ import os
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from corepin.api.node_topology import Status
+from corepin.api.node_topology import Kubelet, Status
 from corepin.api.policy import Policy, PolicyError
 from corepin.cli.inputs import capture
 from corepin.cli.terminal import Failure
@@ -24,7 +24,11 @@ def read_host(root: Path | None) -> tuple[str, Status]:
     except (DiscoveryError, PolicyError, OSError) as error:
         raise Failure(error) from None
     name = root.resolve().name.partition(".tar")[0] or os.uname().nodename
-    return name.lower(), report(plan(capacity, [], {}))
+    status = report(plan(capacity, [], {}))
+    if manager := kubelet.read_cpu_manager(root).policy[:63]:
+        settings = Kubelet(cpu_manager_policy=manager, reserved_cpus=config.reserved_system_cpus)
+        status = status.model_copy(update={"kubelet": settings})
+    return name.lower(), status
 
 
 def _discover(root: Path) -> Topology:

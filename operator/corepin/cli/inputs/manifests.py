@@ -10,6 +10,7 @@ from pydantic import Field, ValidationError
 
 from corepin.api.base import API_VERSION, GROUP, Model, Object, describe, quote
 from corepin.api.manifest import Many, Metadata, OrEmpty, read_pod
+from corepin.api.misplaced import misplaced_keys
 from corepin.api.node_topology import Status
 from corepin.api.pod import Pod
 from corepin.api.policy import PolicySpec
@@ -91,6 +92,7 @@ class Manifests:
     policies: dict[str, Object] = field(default_factory=dict)  # each one's spec
     nodes: dict[str, Status] = field(default_factory=dict)
     skipped: Skipped = field(default_factory=Skipped)
+    misplaced: list[str] = field(default_factory=list)
     _pods: dict[str, _Replicas] = field(default_factory=dict)  # by the object that makes them
     _sizes: Counter[str] = field(default_factory=Counter)
 
@@ -156,6 +158,9 @@ class Manifests:
         document, namespace = where.rpartition(": ")[0], metadata.namespace or ""
         # Only a StatefulSet's pod names are predictable. Other names get a #, so they match no real pod.
         separator = "-" if owner.kind == "StatefulSet" else "#"
+        if replicas is not None:
+            own = metadata.model_dump(include={"labels", "annotations"})
+            self.misplaced += misplaced_keys(f"{owner.kind} {name}", own, template.get("metadata") or {})
         if key in self._pods:
             self._sizes.subtract(self._pods[key].sizes())
         self._pods[key] = _Replicas(replace(pod, namespace=namespace, name=name), replicas, separator)

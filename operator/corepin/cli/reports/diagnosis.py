@@ -6,7 +6,7 @@ from typing import Any
 
 from corepin.api.base import GROUP, Model, Object
 from corepin.api.crds import definitions
-from corepin.cli.inputs.cluster import Cluster
+from corepin.cli.inputs.cluster import Cluster, NotInstalled
 from corepin.cli.reports.finding import Finding, failed, ok, warning
 from corepin.cli.reports.node_checks import check_nodes
 from corepin.cli.terminal import Failure, count, some
@@ -16,6 +16,7 @@ from corepin.kube.client import ApiError
 OLDEST_KUBERNETES = (1, 30)
 _CRDS = "/apis/apiextensions.k8s.io/v1/customresourcedefinitions"
 _APPLY_CRDS = "corepin crds | kubectl apply -f -"
+_INSTALL = "helm install the chart, which brings the CRDs too; with publishOnly=true it changes no container"
 _OUR_KINDS = ("nodetopologies", "cpupolicies")
 _READ = ("pods", "nodes", *_OUR_KINDS)
 _USER_RIGHTS = [f"{verb} {resource}" for resource in _READ for verb in ("get", "list")]
@@ -37,6 +38,8 @@ def diagnose(cluster: Cluster) -> Diagnosis:
     for name, check in checks.items():
         try:
             findings.extend(check(cluster))
+        except NotInstalled:
+            findings.append(failed(name, "corepin is not installed", _INSTALL))
         except (ApiError, Failure) as error:
             forbidden = isinstance(error, ApiError) and error.status == 403
             findings.append((warning if forbidden else failed)(name, f"not checked: {error}"))

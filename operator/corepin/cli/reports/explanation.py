@@ -1,44 +1,27 @@
-"""Why a pod runs where it does: the classifier's reasons, beside what the node's agent has published."""
+"""Explains a pod, or a workload's pods, and what would place them better."""
 
-import re
-from dataclasses import replace
+from collections.abc import Iterator
 
 from corepin.api.annotations import QoSClass
-from corepin.api.base import GROUP, Model, Object
+from corepin.api.base import Model, Object
 from corepin.api.manifest import read_pod
-from corepin.api.node_topology import Status, Waiting
 from corepin.cli.inputs.cluster import Cluster
 from corepin.cli.inputs.events import PodEvent, pinning_events
+from corepin.cli.inputs.live_targets import live_target
 from corepin.cli.inputs.status import troubles
-from corepin.cli.reports.container import Alignment, ContainerReport
-from corepin.cli.reports.exclusivity import (
-    Exclusivity,
-    Sibling,
-    container_exclusivity,
-    siblings,
-    unpinned_start_remedy,
-    whole_cores_remedy,
-)
+from corepin.cli.inputs.target import Target
+from corepin.cli.inputs.workloads import Found
+from corepin.cli.reports.container_explanation import ContainerExplanation, explain_container, with_unpinned
 from corepin.cli.reports.remedies import fitting_nodes, remedies
-from corepin.cli.terminal import count
-from corepin.planner.classes import EXCLUSIVE, ClassifiedPod, ContainerRequest, classify
-from corepin.planner.plan import notices, plan
-from corepin.planner.status import capacity_of, topology_of
-from corepin.planner.waiting import RESIZE_REFUSED, list_waiting, refused_resizes
+from corepin.cli.reports.rollout import rollout_advice
+from corepin.kube.agents import is_ready
+from corepin.planner.classes import ClassifiedPod, classify
+from corepin.planner.eligibility import under
+from corepin.planner.plan import notices
+from corepin.planner.repack import better_places
+from corepin.planner.status import topology_of
 
-
-class ContainerExplanation(ContainerReport):
-    role: str
-    why: str
-    remedies: list[str] | None = None
-    resize_refused: str | None = None  # why it stays pinned at its old size
-    unpinned: str | None = None  # why it no longer has the CPUs that it had
-    exclusivity: Exclusivity | None = None
-    siblings: list[Sibling] | None = None
-    siblings_remedy: str | None = None
-    started_unpinned: bool | None = None
-    started_unpinned_remedy: str | None = None
-    tuning: dict[str, str] | None = None
+MOST_PODS = 10
 
 
 class Explanation(Model):
@@ -51,6 +34,25 @@ class Explanation(Model):
     warnings: list[str]
     events: list[PodEvent]
     fits_on: list[str] | None  # for a pod that has no node yet, or that waits
+    rollout: str | None  # why its Deployment's update may hang
+
+
+class WorkloadExplanation(Model):
+    workload: str
+    pods: list[Explanation]
+    omitted: int
+    warnings: list[str]
+
+
+def explain_workload(cluster: Cluster, found: Found) -> WorkloadExplanation:
+    """The pods that are not ready come first."""
+    shown = sorted(found.pods, key=is_ready)[:MOST_PODS]
+    return WorkloadExplanation(
+        workload=found.workload,
+        pods=[explain_pod(cluster, pod) for pod in shown],
+        omitted=len(found.pods) - len(shown),
+        warnings=list(found.warnings),
+    )
 
 
 def explain_pod(cluster: Cluster, manifest: Object) -> Explanation:
@@ -59,6 +61,7 @@ def explain_pod(cluster: Cluster, manifest: Object) -> Explanation:
     status = cluster.status(node) if node else None
     conditions = manifest["status"].get("conditions", [])
     if node and status:
+        classified = under(status.policy, classified)
         warnings = [notice.message for notice in notices(topology_of(status), status.policy, classified)]
         warnings += [
             f"The kubelet has not admitted its resize: {c.get('message') or c.get('reason')}"
@@ -71,9 +74,11 @@ def explain_pod(cluster: Cluster, manifest: Object) -> Explanation:
         warnings += [f"The scheduler says: {c['message']}" for c in conditions if c.get("message")]
     events = pinning_events(cluster, pod) if node else []
     containers = [
-        _with_unpinned(_explain_container(classified, request, status), classified, request, events)
+        with_unpinned(explain_container(classified, request, status), classified, request, events)
         for request in classified.requests
     ]
+    if node and status and any(explained.waiting or explained.alignment for explained in containers):
+        containers = list(_with_advice(live_target(cluster, node, status), classified, containers))
     needs_node = (not node and not pod.ended) or any(explained.waiting for explained in containers)
     return Explanation(
         namespace=pod.namespace,
@@ -87,134 +92,24 @@ def explain_pod(cluster: Cluster, manifest: Object) -> Explanation:
         warnings=warnings,
         events=events,
         fits_on=fitting_nodes(cluster.statuses(), classified) if needs_node else None,
+        rollout=rollout_advice(cluster, manifest) if needs_node and classified.exclusive else None,
     )
 
 
-def _explain_container(
-    classified: ClassifiedPod, request: ContainerRequest, status: Status | None
-) -> ContainerExplanation:
-    pod, container = classified.pod, request.container
-    explained = ContainerExplanation(
-        namespace=pod.namespace,
-        pod=pod.name,
-        uid=pod.uid,
-        container=container.name,
-        role=container.role,
-        qos_class=request.qos,
-        why=_why(classified, request),
+def _with_advice(
+    target: Target, classified: ClassifiedPod, containers: list[ContainerExplanation]
+) -> Iterator[ContainerExplanation]:
+    empty, pinning = target.empty(target.status.policy), target.status.policy.spec.pinning
+    places = (
+        better_places(empty, target.plan(empty, [classified.pod])) if target.status.holds("Enforcing") else {}
     )
-    if pod.ended or (container.role == "init" and container.finished):
-        return explained.model_copy(update={"why": "it has ended, and holds nothing"})
-    return explained.model_copy(update=_published(classified, request, status)) if status else explained
-
-
-def _with_unpinned(
-    explained: ContainerExplanation,
-    classified: ClassifiedPod,
-    request: ContainerRequest,
-    events: list[PodEvent],
-) -> ContainerExplanation:
-    """Adds why the container lost its CPUs. Only an Event records that it was pinned before."""
-    named = re.compile(rf"(?<![\w-]){re.escape(explained.container)}(?![\w-])")
-    alone = len(classified.requests) == 1
-    lost = any(event.reason == "Unpinned" and (alone or named.search(event.message)) for event in events)
-    if not lost or explained.alignment or explained.cpus is None:
-        return explained
-    too_many = f"it now asks for {count(request.cpus, 'CPU')}, more than fits"
-    return explained.model_copy(
-        update={"unpinned": too_many if explained.waiting and request.cpus else explained.why}
-    )
-
-
-def _published(classified: ClassifiedPod, request: ContainerRequest, status: Status) -> dict[str, object]:
-    """Returns the fields of the explanation that come from the node's status."""
-    capacity = replace(capacity_of(status), best_effort=status.pools.best_effort)
-    if assignment := next((a for a in status.assignments if (a.uid, a.container) == request.key), None):
-        alignment = Alignment.of(capacity.topology, assignment.cpus)
-        found: dict[str, object] = {
-            "qos_class": assignment.qos_class,
-            "cpus": assignment.cpus,
-            "alignment": alignment,
-            "exclusivity": container_exclusivity(status, assignment),
-            "tuning": assignment.tuning,
-        }
-        if threads := siblings(status, assignment.cpus):
-            found["siblings"] = threads
-            found["siblings_remedy"] = whole_cores_remedy(
-                status, assignment.cpus, request.cpus or len(assignment.cpus)
-            )
-        if assignment.started_unpinned:
-            found |= {"started_unpinned": True, "started_unpinned_remedy": unpinned_start_remedy(status)}
-        if refusal := refused_resizes(status).get(request.key):
-            found["why"] = f"it keeps the {count(len(assignment.cpus), 'CPU')} that it had before its resize"
-            found["resize_refused"] = refusal.reason.removeprefix(RESIZE_REFUSED)
-        elif classified.max_cpus and len(assignment.cpus) < request.cpus:
-            found["why"] = f"{_why(classified, request)}; the others are lent to an init container for now"
-        elif assignment.qos_class != request.qos:
-            found["why"] = "its labels and annotations count as they were when it started"
-        return found | {"memory_zones": assignment.memory_zones}
-    if not status.holds("Enforcing"):
-        return {}
-    # Given no exclusive requests, the planner returns the container's pool.
-    [(_, pooled)] = plan(capacity, [replace(classified, requests=(request,), exclusive=())], {})
-    listed = next((w for w in status.waiting if (w.uid, w.container) == request.key), None)
-    if wait := listed or _omitted(classified, request, status):
-        return {
-            "qos_class": request.qos if wait.refused else pooled.qos,
-            "cpus": None if wait.refused else pooled.cpus,
-            "waiting": wait.reason,
-            "refused": wait.refused,
-            "remedies": list(remedies(status, classified, request)),
-        }
-    if not request.cpus:
-        return {"qos_class": pooled.qos, "cpus": pooled.cpus}
-    if _is_lent(classified, request, status):
-        return {
-            "why": "its CPUs are lent to another of the pod's containers until the init containers finish"
-        }
-    if request.container.role == "init" and any(a.uid == classified.pod.uid for a in status.assignments):
-        why = "it can't use its pod's CPUs, and more would exceed what the pod requests"
-        return {"qos_class": pooled.qos, "cpus": pooled.cpus, "why": why}
-    return {"why": f"{_why(classified, request)}, but the agent has published none for it"}
-
-
-def _is_lent(classified: ClassifiedPod, request: ContainerRequest, status: Status) -> bool:
-    """Whether the container's CPUs may be listed under the init containers that run before it."""
-    before = {
-        other.key
-        for other in classified.exclusive
-        if other.container.role == "init" and other.position < request.position
-    }
-    lent = sum(len(a.cpus) for a in status.assignments if (a.uid, a.container) in before)
-    return 0 < request.cpus <= lent
-
-
-def _omitted(classified: ClassifiedPod, request: ContainerRequest, status: Status) -> Waiting | None:
-    """Asks the planner for the container's entry, in case a long `status.waiting` leaves it out."""
-    if not status.waiting_omitted or _is_lent(classified, request, status):
-        return None
-    alone = replace(classified, requests=(request,), exclusive=(request,) * bool(request.cpus))
-    listed, _ = list_waiting(plan(capacity_of(status), [alone], {}, can_refuse=status.enforcement == "nri"))
-    return next(iter(listed), None)
-
-
-def _why(classified: ClassifiedPod, request: ContainerRequest) -> str:
-    millis, limit = request.container.request, request.container.limit
-    if request.cpus:
-        return f"it asks for {count(request.cpus, 'whole CPU')}, with an equal limit"
-    if classified.pod.sandboxed:
-        return "its runtime has a kernel of its own, so the whole pod runs in a pool"
-    if classified.qos == "SYSTEM":
-        return "SYSTEM runs on the reserved CPUs in the policy's systemNamespaces, if it sets any; else as LS"
-    if classified.qos not in EXCLUSIVE:
-        only = f", on {request.options.core_type} cores" if request.options.core_type else ""
-        return f"it runs in its class's pool{only}"
-    if not request.options.pin:
-        return f"{GROUP}/pin is false"
-    if not millis:
-        return "it asks for no CPU"
-    if not limit:
-        return "it has no CPU limit"
-    if millis != limit:
-        return f"its CPU request, {millis}m, differs from its limit, {limit}m"
-    return f"its CPU request, {millis}m, is not a whole number"
+    for request, explained in zip(classified.requests, containers, strict=True):
+        advice: dict[str, object] = {}
+        if explained.waiting:
+            advice = {"remedies": list(remedies(target, classified.pod, request))}
+        elif request.key in places:
+            remedy = f"delete the pod, or set pinning.repack in {target.status.policy}"
+            if pinning and pinning.repack:
+                remedy = "pinning.repack moves it soon, unless it has moved once already"
+            advice = {"better_place": places[request.key].cpus, "better_place_remedy": remedy}
+        yield explained.model_copy(update=advice)

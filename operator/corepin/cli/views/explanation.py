@@ -3,8 +3,9 @@
 from collections.abc import Iterable, Iterator
 
 from corepin.api.node_topology import zone_name
-from corepin.cli.reports.explanation import ContainerExplanation, Explanation
-from corepin.cli.terminal import Line, Span, Styled, heading, some, table
+from corepin.cli.reports.container_explanation import ContainerExplanation
+from corepin.cli.reports.explanation import Explanation, WorkloadExplanation
+from corepin.cli.terminal import Line, Span, Styled, count, heading, some, table
 from corepin.cli.views.alignment import in_full
 from corepin.cli.views.node import draw_notes, meanwhile
 
@@ -16,11 +17,25 @@ _SHARING = {
 }
 
 
+def draw_workload(report: WorkloadExplanation) -> Iterator[Line]:
+    omitted = f", of which {report.omitted} are not shown" * bool(report.omitted)
+    yield [
+        Styled(report.workload, bold=True),
+        f" has {count(len(report.pods) + report.omitted, 'pod')}{omitted}",
+    ]
+    yield from draw_notes("Warnings", report.warnings)
+    for pod in report.pods:
+        yield []
+        yield from draw_explanation(pod)
+
+
 def draw_explanation(report: Explanation) -> Iterator[Line]:
     yield [Styled(f"{report.namespace}/{report.pod}", bold=True)]
     facts = [("Node", report.node or "none yet"), ("Class", f"{report.qos_class}, from {report.class_from}")]
     if report.fits_on is not None:
         facts.append(("Fits on", some(report.fits_on) or "no node, as they are now"))
+    if report.rollout:
+        facts.append(("Rollout", report.rollout))
     yield from _facts(facts)
     for container in report.containers:
         role = f"{container.role} " * (container.role != "app")
@@ -51,6 +66,9 @@ def _about(container: ContainerExplanation) -> Iterator[tuple[str, Span]]:
         yield from in_full(container.alignment)
         zones = ", ".join(map(zone_name, container.memory_zones or ()))
         yield "Memory", f"bound to {zones}" if zones else "not bound"
+    if container.better_place:
+        yield "Better", Styled(f"a better place is free, on CPUs {container.better_place}", "yellow")
+        yield "Remedy", container.better_place_remedy or ""
     for number, remedy in enumerate(container.remedies or ()):
         yield "or" if number else "To fit", remedy
 

@@ -17,6 +17,7 @@ def draw_what_if(report: WhatIf) -> Iterator[Line]:
     beside_others = ["planned"] * any(full_name(owner) not in pinned for owner in status.assignments)
     notes = {name: ", ".join([*beside_others, *flaws(alignment)]) for name, alignment in pinned.items()}
     notes |= {full_name(move): f"moved from {move.before}" for move in report.moves}
+    notes |= {full_name(change): "newly pinned" for change in report.newly_pinned or ()}
     yield from draw_node(report.node, status, notes)
     yield from _lenders(report)
     yield from _pools(report)
@@ -27,7 +28,7 @@ def draw_what_if(report: WhatIf) -> Iterator[Line]:
     yield from draw_notes("Warnings", report.warnings)
     waiting = sum(bool(container.waiting) for container in report.containers)
     pooled = len(report.containers) - len(pinned) - waiting
-    tally = f"{count(len(pinned), 'container')} pinned, {pooled} in a pool"
+    tally = f"{count(len(pinned) + len(report.newly_pinned or ()), 'container')} pinned, {pooled} in a pool"
     tally += f", {waiting} waiting" * bool(waiting) + f", {len(report.moves)} moved" * bool(report.moves)
     policy = status.policy if status.policy.name else "no CPUPolicy"
     tally += f"; {count(status.summary.free, 'CPU')} left, under {policy}."

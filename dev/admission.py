@@ -1,10 +1,11 @@
-"""The ValidatingAdmissionPolicy that catches a misspelt annotation or class label when it is applied."""
+"""The ValidatingAdmissionPolicies that catch a misspelt or misplaced annotation or class label."""
 
 import json
 from collections.abc import Mapping
 
 from corepin.api.annotations import CLASS_LABELS, CLASSES, KEYS, NUMBER, NUMBER_IN_WORDS
 from corepin.api.base import GROUP, Object
+from corepin.api.misplaced import ADVICE
 
 _RESOURCES = {
     "": ["pods", "replicationcontrollers"],
@@ -59,10 +60,6 @@ def policy_spec() -> Object:
         more_variables, more_validations = _checks(field, allowed)
         variables |= more_variables
         validations += more_validations
-    rules = [
-        {"apiGroups": [group], "apiVersions": ["v1"], "resources": names, "operations": ["CREATE", "UPDATE"]}
-        for group, names in _RESOURCES.items()
-    ]
     conditions = {
         "not-a-mirror-pod": "!('kubernetes.io/config.mirror' in object.metadata.?annotations.orValue({}))",
         # A controller's pods pass, or a workload that is older than the policy could not replace them.
@@ -71,11 +68,45 @@ def policy_spec() -> Object:
     }
     return {
         "failurePolicy": "Ignore",  # the agent checks annotations again, so this check is optional
-        "matchConstraints": {"resourceRules": rules},
+        "matchConstraints": {"resourceRules": _rules()},
         "matchConditions": _named(conditions),
         "variables": _named(variables),
         "validations": validations,
     }
+
+
+def misplaced_spec() -> Object:
+    """Finds the keys that a workload has and its pod template lacks."""
+    variables, validations = {"pod": _pod_metadata("object")}, []
+    for field in ("annotations", "labels"):
+        variables[field] = (
+            f"object.metadata.?{field}.orValue({{}}).filter(key, key.matches('{_OURS}') && "
+            f"!(key in variables.pod.?{field}.orValue({{}})))"
+        )
+        message = f"'the ' + request.kind.kind + ' itself has the {field[:-1]} ' + variables.{field}[0]"
+        validations.append(
+            {"expression": f"size(variables.{field}) == 0", "messageExpression": f'{message} + ", {ADVICE}"'}
+        )
+    return {
+        "failurePolicy": "Ignore",
+        "matchConstraints": {"resourceRules": _rules(without="pods")},
+        # A Deployment's annotations are copied to its ReplicaSets.
+        "matchConditions": _named({"not-owned": "!has(object.metadata.ownerReferences)"}),
+        "variables": _named(variables),
+        "validations": validations,
+    }
+
+
+def _rules(without: str = "") -> list[Object]:
+    return [
+        {
+            "apiGroups": [group],
+            "apiVersions": ["v1"],
+            "resources": [name for name in names if name != without],
+            "operations": ["CREATE", "UPDATE"],
+        }
+        for group, names in _RESOURCES.items()
+    ]
 
 
 def _named(expressions: Mapping[str, str]) -> list[Object]:

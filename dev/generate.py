@@ -5,7 +5,10 @@ import subprocess
 import sys
 from pathlib import Path
 
+import yaml
+
 from corepin.api import crds
+from corepin.api.base import Object
 from dev import PROJECT, admission, reference
 from dev.values import Values
 
@@ -24,11 +27,24 @@ def files() -> dict[Path, str]:
     }
     return definitions | {
         CHART / "values.yaml": HEADER.format("dev/values.py") + reference.values_yaml(),
-        CHART / "values.schema.json": json.dumps(crds.schema_of(Values), indent=2) + "\n",
+        CHART / "values.schema.json": json.dumps(_with_null_sections(crds.schema_of(Values)), indent=2)
+        + "\n",
         CHART / "files/annotations.yaml": HEADER.format("dev/admission.py")
         + crds.to_yaml(admission.policy_spec()),
+        CHART / "files/misplaced.yaml": HEADER.format("dev/admission.py")
+        + crds.to_yaml(admission.misplaced_spec()),
+        CHART / "files/defaults.json": json.dumps(yaml.safe_load(reference.values_yaml())) + "\n",
         PROJECT / "docs/reference.md": reference.reference(),
     }
+
+
+def _with_null_sections(schema: Object) -> Object:
+    """Helm drops a null only where the chart has a default, and a policy's sections have none there."""
+    below = [*schema.get("properties", {}).values(), schema.get("additionalProperties")]
+    for section in below:
+        if isinstance(section, dict) and section.get("type") == "object":
+            _with_null_sections(section)["type"] = ["object", "null"]
+    return schema
 
 
 def compile_protos() -> None:

@@ -149,3 +149,20 @@ def test_it_can_warn_instead(cluster):
     finally:
         chart.install(cluster)
         chart.until_refused(cluster, "POST", PODS, pod("new", numa="wrong"))
+
+
+@pytest.mark.parametrize("kind", ["Deployment", "CronJob"])
+def test_a_key_on_the_workload_instead_of_its_template_gets_a_warning(cluster, kind):
+    def warnings(field, key, value, **options):
+        path, body = workload(kind, "misplaced", **options)
+        body["metadata"][field] = {key: value}
+        body |= {"apiVersion": "/".join(path.split("/")[2:4]), "kind": kind}
+        command = ["kubectl", "create", "--dry-run=server", "-f-"]
+        return subprocess.run(
+            command, input=json.dumps(body), env=cluster.env, capture_output=True, text=True, check=True
+        ).stderr
+
+    said = until(lambda: warnings("annotations", "corepin.dev/numa", "single"))
+    assert f"the {kind} itself has the annotation corepin.dev/numa, which its pods don't inherit" in said
+    assert "the label corepin.dev/qos-class" in warnings("labels", "corepin.dev/qos-class", "LSE")
+    assert not warnings("labels", "corepin.dev/qos-class", "LSE", qos="LSE")

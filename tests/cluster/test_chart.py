@@ -102,6 +102,31 @@ def test_a_typo_is_named(values, named):
         render(**values)
 
 
+def test_a_section_that_is_null_has_its_defaults():
+    defaults = yaml.safe_load((chart.CHART / "values.yaml").read_text())
+    usual = chart.template("--include-crds")
+    assert chart.template("--include-crds", **dict.fromkeys(defaults)) == usual
+    inner = {"agent": {"podLabels": None, "env": None}, "metrics": dict.fromkeys(defaults["metrics"])}
+    assert chart.template("--include-crds", **inner, policies={"dropped": None}) == usual
+    assert agent_of(agent={"tolerations": None})["tolerations"] is None
+
+
+def test_the_notes_say_how_to_undo_and_that_works(cluster, release):
+    notes = chart.install(
+        cluster, policy={"reserved": None, "tuning": None}, policies={"gpu": {"priority": 1}}
+    )
+    assert "corepin now pins" in notes
+    command = (
+        re.search(r"helm (upgrade (.*\\\n)*.*)", notes)[1]
+        .replace("\\", "")
+        .replace("CHART", str(chart.CHART))
+    )
+    assert "get their CPUs and quotas" in cluster.helm(*command.split())
+    assert [policy["spec"]["enforcement"] for policy in cluster.get(f"{GROUP}/cpupolicies")["items"]] == [
+        "none"
+    ] * 2
+
+
 def test_the_agent_gets_only_the_mounts_that_it_needs():
     spec = agent_of()
     assert host_paths(spec) == {

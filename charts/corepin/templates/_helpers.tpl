@@ -1,5 +1,37 @@
 {{/* A cluster has one corepin, so names don't depend on the release's. */}}
 
+{{/*
+Every template starts with this. It gives a missing value its default, because Helm drops a key that is set to
+null, and `helm upgrade --reuse-values` from an older chart brings no new keys.
+*/}}
+{{- define "corepin.defaults" }}
+{{- include "corepin.fill" (list .Values (.Files.Get "files/defaults.json" | fromJson)) }}
+{{- include "corepin.dropNulls" (pick .Values "policy" "policies") }}
+{{- end }}
+
+{{/* Server-side apply refuses a null in a CPUPolicy. */}}
+{{- define "corepin.dropNulls" }}
+{{- range $key, $value := . }}
+  {{- if kindIs "invalid" $value }}
+    {{- $_ := unset $ $key }}
+  {{- else if kindIs "map" $value }}
+    {{- include "corepin.dropNulls" $value }}
+  {{- end }}
+{{- end }}
+{{- end }}
+
+{{/* For four of Kubernetes' own fields, null means none. A policy has the CRD's defaults. */}}
+{{- define "corepin.fill" }}
+{{- $values := first . }}
+{{- range $key, $default := omit (last .) "resources" "nodeSelector" "tolerations" "priorityClassName" }}
+  {{- if kindIs "invalid" (index $values $key) }}
+    {{- $_ := set $values $key $default }}
+  {{- else if and (kindIs "map" $default) (ne $key "policy") }}
+    {{- include "corepin.fill" (list (index $values $key) $default) }}
+  {{- end }}
+{{- end }}
+{{- end }}
+
 {{/* This and the next take the name of a component. */}}
 {{- define "corepin.selector" -}}
 app.kubernetes.io/name: corepin
@@ -64,7 +96,7 @@ securityContext:
 {{- if $result }}true{{ end }}
 {{- end }}
 
-{{/* "true" or nothing. An absent agent.tuningMounts counts as auto. */}}
+{{/* "true" or nothing. */}}
 {{- define "corepin.tuningMounts" -}}
 {{- $result := eq (toString .Values.agent.tuningMounts) "true" }}
 {{- if not (kindIs "bool" .Values.agent.tuningMounts) }}
@@ -78,12 +110,11 @@ securityContext:
 {{- end }}
 
 {{/*
-The agent's capabilities, as a JSON list. An absent agent.sysAdmin counts as true, because `helm upgrade
---reuse-values` from an older chart brings no new defaults. The name has no CAP_ prefix, because the API server
-refuses CAP_SYS_ADMIN beside `allowPrivilegeEscalation: false`.
+The agent's capabilities, as a JSON list. The name has no CAP_ prefix, because the API server refuses
+CAP_SYS_ADMIN beside `allowPrivilegeEscalation: false`.
 */}}
 {{- define "corepin.agentCapabilities" -}}
-{{- if or (include "corepin.publishOnly" .) (eq (toString .Values.agent.sysAdmin) "false") }}[]{{ else }}["SYS_ADMIN"]{{ end }}
+{{- if or (include "corepin.publishOnly" .) (not .Values.agent.sysAdmin) }}[]{{ else }}["SYS_ADMIN"]{{ end }}
 {{- end }}
 
 {{/* Whoever reaches the extender can bind pods, so it listens only on loopback. */}}

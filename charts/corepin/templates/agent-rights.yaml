@@ -1,3 +1,4 @@
+{{- include "corepin.defaults" . }}
 apiVersion: v1
 kind: ServiceAccount
 metadata:

@@ -1,3 +1,4 @@
+{{- include "corepin.defaults" . }}
 {{- $publishOnly := include "corepin.publishOnly" . | empty | not }}
 {{- $capabilities := include "corepin.agentCapabilities" . | fromJsonArray }}
 {{- $tuning := include "corepin.tuningMounts" . | empty | not }}
@@ -121,5 +122,5 @@ spec:
         - {name: cmdline, hostPath: {path: "{{ $paths.proc }}/cmdline", type: File}}
         - {name: cpu, hostPath: {path: "{{ $paths.sys }}/devices/system/cpu", type: Directory}}
         - {name: workqueue, hostPath: {path: "{{ $paths.sys }}/devices/virtual/workqueue", type: Directory}}
-        - {name: run, hostPath: {path: "{{ $paths.run | default "/run" }}", type: Directory}}
+        - {name: run, hostPath: {path: "{{ $paths.run }}", type: Directory}}
         {{- end }}

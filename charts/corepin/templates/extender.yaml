@@ -1,3 +1,4 @@
+{{- include "corepin.defaults" . }}
 {{- if or .Values.extender.nodes .Values.scheduler.enabled }}
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole

@@ -1,3 +1,4 @@
+{{- include "corepin.defaults" . }}
 {{- if .Values.metrics.podMonitor.enabled }}
 apiVersion: monitoring.coreos.com/v1
 kind: PodMonitor

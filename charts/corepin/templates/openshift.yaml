@@ -1,3 +1,4 @@
+{{- include "corepin.defaults" . }}
 {{- /* What both of the chart's own SecurityContextConstraints say. */}}
 {{- define "corepin.confined" -}}
 priority: 0

@@ -1,3 +1,4 @@
+{{- include "corepin.defaults" . }}
 {{- if hasKey .Values.policies "default" }}
 {{- fail "policies.default: the CPUPolicy of that name comes from the value `policy`" }}
 {{- end }}

@@ -1,3 +1,4 @@
+{{- include "corepin.defaults" . }}
 {{- if .Values.scheduler.enabled }}
 {{- $namespace := .Release.Namespace }}
 {{- $subjects := list (dict "kind" "ServiceAccount" "name" "corepin-scheduler" "namespace" $namespace) | toJson }}

@@ -1,3 +1,4 @@
+{{- include "corepin.defaults" . }}
 {{- define "corepin.schedulerConfiguration" -}}
 apiVersion: kubescheduler.config.k8s.io/v1
 kind: KubeSchedulerConfiguration

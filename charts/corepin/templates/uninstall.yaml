@@ -1,3 +1,4 @@
+{{- include "corepin.defaults" . }}
 {{- /* These are all hooks, so that the rights exist only during an uninstall. */}}
 {{- define "corepin.hookRights" -}}
 name: corepin-uninstall

@@ -1,0 +1,2 @@
+# This applies where the parent chart has `nrt-crd: null`.
+enabled: false

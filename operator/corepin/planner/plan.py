@@ -11,11 +11,12 @@ from corepin.api.annotations import QoSClass, bad_value
 from corepin.api.base import GROUP, NO_CPUS
 from corepin.api.policy import Policy
 from corepin.planner.accumulator import Accumulator, Assignment
-from corepin.planner.assignments import AFTER_INIT, assign, binds_memory, core_type_of, cpu_request_of
+from corepin.planner.assignments import AFTER_INIT, assign
 from corepin.planner.capacity import NodeCapacity
 from corepin.planner.classes import EXCLUSIVE, ClassifiedPod, ContainerRequest, Key, Notice, has_ended
 from corepin.planner.eligibility import exclusion_notices, under
 from corepin.planner.floors import pool_requests
+from corepin.planner.placing import binds_memory, core_type_of, cpu_request_of
 from corepin.planner.suppression import narrow
 from corepin.planner.tuning import tuning_notices
 from corepin.topology import CPUSet, Topology

@@ -5,10 +5,10 @@ from contextlib import suppress
 
 from corepin.allocator import AllocationError, alignment
 from corepin.planner.accumulator import Accumulator, Assignment
-from corepin.planner.assignments import cpu_request_of, place
 from corepin.planner.capacity import NodeCapacity
 from corepin.planner.classes import ClassifiedPod, Key
 from corepin.planner.locality import PlacementError
+from corepin.planner.placing import cpu_request_of, place
 from corepin.planner.plan import Placement, Plan, plan
 from corepin.planner.tuning import allows, asked
 from corepin.topology import CPUSet, Topology

@@ -17,7 +17,7 @@ def shortages(empty: NodeCapacity, plan: Plan, node_reserves: int) -> Iterator[N
         # A core type that the pool lacks altogether makes its containers wait instead.
         if 0 < len(floor.cpus) < floor.needed:
             missing = floor.needed - len(floor.cpus)
-            remedy = f"free {missing} more by unpinning a pod or by moving pods to other nodes"
+            remedy = f"move pods that hold or request {missing} of those CPUs to other nodes"
             if floor.minimum == floor.needed > floor.requested / 1000:
                 remedy = f"lower it to {len(floor.cpus)}, or unpin pods that hold {missing} more"
             yield Notice(

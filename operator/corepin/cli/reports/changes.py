@@ -6,8 +6,10 @@ from typing import Literal
 from corepin.api.base import CPUList
 from corepin.api.node_topology import ContainerStatus
 from corepin.cli.inputs.target import Target, key_of
+from corepin.planner.capacity import NodeCapacity
 from corepin.planner.eligibility import why_released
 from corepin.planner.plan import Plan
+from corepin.planner.shortages import shortages
 from corepin.planner.waiting import identify
 
 
@@ -33,3 +35,10 @@ def changes(target: Target, planned: Plan) -> Iterator[Change]:
         elif placement.unmet and not placement.deferred and key not in waiting:
             later = ", so it runs in the pool, and is kept from starting again" * placement.refused
             yield Change(**who, change="refused", reason=placement.unmet + later)
+
+
+def degradations(target: Target, empty: NodeCapacity, planned: Plan) -> list[str]:
+    """What the kubelet holds back is known only for a live node."""
+    kubelet = target.status.kubelet
+    reserves = kubelet.reserved_count if kubelet and target.pods is not None else len(empty.reserved)
+    return [f"Degraded: {notice.message}" for notice in shortages(empty, planned, reserves)]

@@ -77,7 +77,7 @@ def explain_pod(cluster: Cluster, manifest: Object) -> Explanation:
         with_unpinned(explain_container(classified, request, status), classified, request, events)
         for request in classified.requests
     ]
-    if node and status and any(explained.waiting or explained.alignment for explained in containers):
+    if node and status and any(c.waiting or (c.alignment and c.alignment.is_spread) for c in containers):
         containers = list(_with_advice(live_target(cluster, node, status), classified, containers))
     needs_node = (not node and not pod.ended) or any(explained.waiting for explained in containers)
     return Explanation(

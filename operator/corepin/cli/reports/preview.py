@@ -6,10 +6,9 @@ from corepin.api.base import CPUList, Model, Object
 from corepin.api.node_topology import ContainerStatus, Status
 from corepin.api.policy import Policy, PolicyError
 from corepin.cli.inputs.target import Target
-from corepin.cli.reports.changes import Change, changes
+from corepin.cli.reports.changes import Change, changes, degradations
 from corepin.cli.reports.standing_down import stands_down
 from corepin.planner.repack import repacked
-from corepin.planner.shortages import shortages
 from corepin.planner.status import capacity_of
 from corepin.topology import CPUSet
 
@@ -57,8 +56,7 @@ def preview_node(target: Target, written: Mapping[str, Object], stale: str | Non
     if policy.spec.pinning and policy.spec.pinning.repack:
         planned, _ = repacked(empty, planned, frozenset())
     found, left = list(changes(target, planned)), planned.capacity
-    reserves = status.kubelet.reserved_count if status.kubelet else len(empty.reserved)
-    result.warnings.extend(f"Degraded: {notice.message}" for notice in shortages(empty, planned, reserves))
+    result.warnings.extend(degradations(target, empty, planned))
     placed = {(change.uid, change.container) for change in found if change.after}
     if any(
         placement.request.container.devices for _, placement in planned if placement.request.key in placed

@@ -7,11 +7,10 @@ from corepin.api.base import NO_CPUS, CPUList, Model, Object
 from corepin.api.node_topology import ContainerStatus, Status
 from corepin.api.pod import Pod
 from corepin.cli.inputs.target import Target
-from corepin.cli.reports.changes import Change, changes
+from corepin.cli.reports.changes import Change, changes, degradations
 from corepin.cli.reports.container import Alignment, ContainerReport
 from corepin.cli.reports.standing_down import stands_down
 from corepin.planner.plan import Plan, notices
-from corepin.planner.shortages import shortages
 from corepin.planner.status import report
 
 
@@ -62,12 +61,7 @@ def what_if(
     if not status.kubelet and status.policy.spec.reserved.explicit > capacity.policy.spec.reserved.explicit:
         warnings.append("if the kubelet sets reservedSystemCPUs, the agent will reserve those CPUs instead")
     changed = list(changes(target, planned))
-    reserves = (
-        status.kubelet.reserved_count
-        if target.pods is not None and status.kubelet
-        else len(capacity.reserved)
-    )
-    warnings += (f"Degraded: {notice.message}" for notice in shortages(capacity, planned, reserves))
+    warnings += degradations(target, capacity, planned)
     return WhatIf(
         node=target.name,
         fits=not (unmet or unenforced or unplanned or planned.capacity.reserved != capacity.reserved),

@@ -15,8 +15,13 @@ class Pins:
         self._cpus: dict[Key, CPUSet] = {}
         self._saved: set[Key] = set()  # The agent has had the time and the disk to save these.
         self._overwritten: set[Key] = set()  # The agent has yet to put these back.
+        self._reset_elsewhere: set[Key] = set()
+        self._agent = ""
 
-    def settled(self, pinned: Mapping[Key, CPUSet], saved: bool) -> None:
+    def settled(self, pinned: Mapping[Key, CPUSet], saved: bool, agent: str) -> None:
+        for key in self._reset_elsewhere if agent != self._agent else ():
+            self.release(*key)
+        self._reset_elsewhere, self._agent = set(), agent
         for key, cpus in self._cpus.items():
             if key[1] in self._node.pods[key[0]].ids and pinned.get(key) != cpus:
                 raise AssertionError(f"{key} was moved from {cpus} to {pinned.get(key, 'a pool')}")
@@ -36,6 +41,11 @@ class Pins:
         """These CPUs can no longer be pinned. Any container may have to go if it would leave no pool."""
         has_pool = bool(pool - CPUSet.union(self._cpus.values()))
         self._cpus = {key: held for key, held in self._cpus.items() if has_pool and not held & cpus}
+
+    def reset_to(self, key: Key, recorded: CPUSet) -> None:
+        """A record from before a move puts the container back, and a new agent adopts it there."""
+        if recorded and recorded != self._cpus.get(key):
+            self._reset_elsewhere.add(key)
 
     def overwritten(self, *keys: Key) -> None:
         """These containers' cgroups no longer show their pins, so only a saved pin can come back."""

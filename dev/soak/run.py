@@ -155,6 +155,8 @@ class Soak:
                     )
             elif node.cgroup_version == 2:
                 self._pins.overwritten(*records)
+                for key, record in records.items():
+                    self._pins.reset_to(key, CPUSet.parse(record.linux.resources.cpu.cpus))
                 recorded = {node.cgroup(*key): r.linux.resources.cpu.cpus for key, r in records.items()}
                 for cgroup in node.cgroups():
                     write_whole(node.file(cgroup, CPUS), recorded.get(cgroup, ""))
@@ -198,7 +200,7 @@ class Soak:
             self._wait_for_pod_events()
         seen = until(self._observe, "the agent to settle", self._patience)
         saved, self._enforced = not self._disk_fails, enforcing
-        self._pins.settled(seen.pinned, saved)
+        self._pins.settled(seen.pinned, saved, self.agent.pod)
         if enforcing:
             offline = self.node.topology.cpus - self.node.online
             self._seen_offline, self._lost = offline if saved else CPUSet(), self._lost - seen.reach

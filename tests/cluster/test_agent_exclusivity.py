@@ -166,6 +166,19 @@ def test_on_v1_an_administrators_cpuset_of_a_qos_cgroup_holds_and_comes_back(ste
     assert cpusets(node) == before
 
 
+def test_on_v1_a_cpu_that_was_offline_at_the_takeover_is_no_administrators_limit(stepped):
+    node, agent = stepped(cgroup_version=1)
+    node.run(pod("web", container(cpu="100m", limit="1")))
+    node.set_offline(CPUSet.parse("6-7"))
+    write(node.file(KUBEPODS, "cpuset.cpus"), node.topology.cpus)
+    write(node.file(BURSTABLE, "cpuset.cpus"), node.online)
+    node.run(pod("db", "2"))
+    cpus = agent.start().held()["db"]
+    node.set_offline(CPUSet())
+    agent.start()
+    assert read(node, BURSTABLE) == str(node.topology.cpus - cpus)
+
+
 @pytest.mark.parametrize("version", [1, 2])
 def test_only_best_effort_pods_keep_the_cpus_of_an_lsr_container(stepped, version):
     node, agent = stepped(cgroup_version=version, partitions=True)

@@ -25,7 +25,8 @@ class Takeover:
         observations = list(self._observe(snapshot.pods))
         assignments = adopt(snapshot.policy.capacity, observations, checkpoint)
         if cpusets.MARK not in self._journal.marks:
-            self._mark_limits(CPUSet.union(assignment.cpus for assignment in assignments.values()))
+            pins = CPUSet.union(assignment.cpus for assignment in assignments.values())
+            self._mark_limits(snapshot.host.topology.cpus - pins)
         if pinned := [seen.request.key for seen in observations if seen.request.key in assignments]:
             marks = {f"{memory.KIND}.{key[0]}" for key in pinned if assignments[key].mems}
             config = snapshot.host.kubelet
@@ -47,11 +48,11 @@ class Takeover:
             marks |= {f"{quotas.KIND}.{uid}" for uid, pod in snapshot.pods.items() if pod.exclusive}
         self._journal.mark(*marks)
 
-    def _mark_limits(self, pinned: CPUSet) -> None:
-        """A QoS cgroup that lacks only pinned CPUs was narrowed by an agent whose journal is lost."""
+    def _mark_limits(self, unpinned: CPUSet) -> None:
+        """A QoS cgroup that lacks only pinned or offline CPUs was narrowed by an agent or by hotplug."""
         layout = self._cgroups.layout
         for cgroup, qos in layout.qos.items() if layout.version == 1 else ():
-            if (own := layout.cpuset(cgroup)) and layout.cpuset(os.path.dirname(cgroup)) - own - pinned:
+            if (own := layout.cpuset(cgroup)) and (layout.cpuset(os.path.dirname(cgroup)) - own) & unpinned:
                 self._journal.mark(f"{confinement.LIMITED}-{qos}")
 
     def _observe(self, pods: Mapping[str, ClassifiedPod]) -> Iterator[Observation]:

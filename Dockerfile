@@ -12,6 +12,8 @@ RUN python3 -m venv /opt/corepin && pip install --no-cache-dir --compile --no-de
 COPY pyproject.toml README.md ./
 COPY operator operator
 RUN pip install --no-cache-dir --compile --no-deps . && pip check
+# Official Python images come without the standard library's bytecode, and importing writes what is needed.
+RUN python3 -c "import corepin.agent.main, corepin.scheduler.main"
 
 WORKDIR /
 ENTRYPOINT ["corepin"]

@@ -115,7 +115,8 @@ def test_a_command_imports_only_what_it_needs(root, arguments, unwanted):
 def test_the_agent_leaves_the_synchronous_kubernetes_client_unloaded():
     code = "import sys, corepin.agent.main; print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
-    assert "kubernetes.aio.config" in loaded and not {"kubernetes.config", "requests"} & set(loaded)
+    assert "kubernetes.aio.config" in loaded
+    assert not {"kubernetes.config", "kubernetes.aio.dynamic", "requests"} & set(loaded)
 
 
 @pytest.mark.parametrize(

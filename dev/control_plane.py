@@ -211,7 +211,8 @@ class ControlPlane:
     def watch(self, path: str) -> Iterator[Iterator[Object]]:
         """Yields the objects of a collection as they are now, and then each time that one changes."""
         with closing(HTTPSConnection("127.0.0.1", self.port, timeout=60, context=self._tls)) as connection:
-            connection.request("GET", f"{path}?watch=1", headers={"Authorization": f"Bearer {self.token}"})
+            headers = {"Authorization": f"Bearer {self.token}"}
+            connection.request("GET", f"{path}?watch=1&resourceVersion=0", headers=headers)
             yield (json.loads(line)["object"] for line in connection.getresponse())
 
     def run(self, *command: str | Path, stdin: str | None = None) -> str:

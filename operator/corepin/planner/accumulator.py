@@ -86,9 +86,9 @@ class Accumulator:
         """Whether these CPUs would give the pod more CPUs than its effective request."""
         return bool(classified.max_cpus) and len(self.assigned_to(classified) | cpus) > classified.max_cpus
 
-    def leaves_no_pool(self, cpus: CPUSet) -> bool:
+    def leaves_no_pool(self, cpus: CPUSet, has_started: bool = True) -> bool:
         taken = self.taken | cpus
-        return self.capacity.shared <= taken and self._last_resort <= taken
+        return self.capacity.shared <= taken and (not has_started or self._last_resort <= taken)
 
     def starved(self, cpus: CPUSet, instead_of: CPUSet = NO_CPUS, promised: CPUSet = NO_CPUS) -> Floor | None:
         """Returns a part of the pool that would be too small, with the CPUs that it would have left.

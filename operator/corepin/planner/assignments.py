@@ -73,12 +73,14 @@ def _keep(
         options.cores or "pack",
         core_type_of(accumulator.topology, request),
     )
-    allowed = accumulator.available(classified, request) | _reserved_for(accumulator, request, current)
+    available = accumulator.available(classified, request)
     valid = (
-        current.cpus <= allowed
+        (
+            current.cpus <= available
+            or current.cpus <= available | _reserved_for(accumulator, request, current)
+        )
         and satisfies(accumulator.topology, current.cpus, cpu_request)
-        and not accumulator.leaves_no_pool(current.cpus)
-        and bool(request.container.id or accumulator.capacity.shared - accumulator.taken - current.cpus)
+        and not accumulator.leaves_no_pool(current.cpus, has_started=bool(request.container.id))
         and not (classified.max_cpus and accumulator.exceeds_pod(classified, current.cpus))
         and (
             covers(accumulator.capacity.memory, current.mems, request.container.memory)

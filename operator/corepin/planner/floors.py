@@ -1,6 +1,6 @@
 """How many CPUs the pools must keep: what their containers request, and the policy's minimum."""
 
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from math import ceil
 from typing import NamedTuple
@@ -33,12 +33,12 @@ class Floor(NamedTuple):
 
 def pool_requests(capacity: NodeCapacity, pods: Iterable[ClassifiedPod]) -> Mapping[str, int]:
     """Adds these pods to `capacity.requests`."""
-    total = Counter(capacity.requests)
+    total = defaultdict(int, capacity.requests)
     for classified in pods:
         if classified.qos != "SYSTEM" or not capacity.reserves_for(classified.pod.namespace):
             for core_type, millis in classified.pool_requests:
                 total[core_type] += millis
-    return total
+    return dict(total)
 
 
 def floors(capacity: NodeCapacity) -> list[Floor]:

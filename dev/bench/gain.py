@@ -19,8 +19,8 @@ from dev.node.prerequisites import lacking
 from dev.waiting import until
 
 SERVICE = Path(__file__).with_name("_service.py").read_text()
-# These are the busy pods' CPU requests in millicores, which set their CFS weights. With the first, all pods
-# fit on the node. With the second, each busy pod has the service's weight, as a plain process would.
+# Each busy pod has the CFS weight of one of these requests, in millicores. With the second it has the
+# service's weight, as a plain process would. They always request the first, so that all pods fit.
 NEIGHBOURS = (150, 1000)
 ROUNDS = 5
 HOST_PROCESSES = ("daemon-1", "daemon-2")
@@ -66,17 +66,18 @@ def _pinning(node: NativeNode, work: float) -> Iterator[Row]:
     what = f"p99 of {work} ms of work after each 2 ms"
     yield Row(f"{what}, alone", f"{_p99(node):.2f} ms")
     for request in NEIGHBOURS:
-        busy = {f"busy-{n}": burstable(f"{request}m") for n in range(3 * len(ONLINE))}
+        busy = {f"busy-{n}": burstable(f"{NEIGHBOURS[0]}m") for n in range(3 * len(ONLINE))}
         node.start(*(pod(name, resources, then=BUSY) for name, resources in busy.items()))
         # The kubelet sets this weight from the sum of the pods' requests.
         node.cgroups.limit("kubepods/burstable", shares=len(busy) * request * 1024 // 1000)
         _enforce(node, enforcement="none")
         before = _p99(node)
         _enforce(node)
+        node.until(lambda: len(node.cpus("service")) == 1, "the service to be pinned")
         after = _p99(node)
         node.delete(*busy)
         gain = f"{before:.2f} ms, pinned {after:.2f} ms: {before / after:.1f} times"
-        yield Row(f"{what}, beside {len(busy)} busy pods of {request}m", gain, "at least 5 times")
+        yield Row(f"{what}, beside {len(busy)} busy pods that weigh {request}m", gain, "at least 5 times")
     node.delete("service")
 
 

@@ -24,7 +24,8 @@ from dev.node.prerequisites import lacking
 from dev.node.usual_plugin import start_usual_plugin
 
 RUNNING = 110
-EXCLUSIVE, SHARED = guaranteed(len(SPARE)), burstable(limit="500m")
+# The shared containers together request less than the one CPU that the pool keeps.
+EXCLUSIVE, SHARED = guaranteed(len(SPARE)), burstable("5m", "500m")
 # Each case lists the pods that are created at once, the number of timed runs, and the target.
 CASES = {
     "a shared container": ([SHARED], 21, "at most 3 ms"),
@@ -51,7 +52,7 @@ def run() -> Iterator[Row]:
         return
     with control_plane() as cluster, native_node(cluster) as node:
         node.start(*(pod(f"resident-{n}", SHARED) for n in range(RUNNING)))
-        bare = _measure(node)
+        bare = _measure(node, has_plugin=False)
         pid = node.start_agent(port := free_port())
         node.wait_until_enforcing("NRI")
         for burst, target in ((True, "under 2%"), (False, "under 0.5%")):
@@ -59,12 +60,12 @@ def run() -> Iterator[Row]:
             time.sleep(5)
             what = f"{RUNNING} running, burst {'on' if burst else 'off'}: the agent's share of one CPU"
             yield Row(what, f"{cpu_share(pid):.2%}", target)
-        ours = _measure(node, partial(_answering, port))
+        ours = _measure(node, has_plugin=True, answering=partial(_answering, port))
         node.set_policy(enforcement="none")
         node.wait_until_enforcing("Disabled", "False")
         node.stop_agent()
         start_usual_plugin(node)
-        usual = _measure(node)
+        usual = _measure(node, has_plugin=True)
     for case, (_, _, target) in CASES.items():
         for index, step in enumerate(("created", "created and started")):
             none = bare[case][index]
@@ -81,15 +82,17 @@ def _answering(port: int) -> float:
     return scrape(port)['corepin_nri_request_seconds_sum{method="CreateContainer"}']
 
 
-def _measure(node: NativeNode, answering: Callable[[], float] = float) -> dict[str, Times]:
+def _measure(node: NativeNode, has_plugin: bool, answering: Callable[[], float] = float) -> dict[str, Times]:
     runs = {
-        case: [_create(node, pods, answering) for _ in range(times)]
+        case: [_create(node, pods, has_plugin, answering) for _ in range(times)]
         for case, (pods, times, _) in CASES.items()
     }
     return {case: Times(*map(median, zip(*samples, strict=True))) for case, samples in runs.items()}
 
 
-def _create(node: NativeNode, resources: list[Object], answering: Callable[[], float]) -> Times:
+def _create(
+    node: NativeNode, resources: list[Object], has_plugin: bool, answering: Callable[[], float]
+) -> Times:
     node.until(lambda: all(affinity.cpus == ONLINE for affinity in node.affinities().values()), "whole pools")
     # This is the worst case: the agent can't see these pods in the API server, so it can't free CPUs early.
     pods = [
@@ -103,5 +106,7 @@ def _create(node: NativeNode, resources: list[Object], answering: Callable[[], f
         list(threads.map(partial(cri.call, node.runtime.socket, "StartContainer"), (Id(id=i) for i in ids)))
         started = time.perf_counter() - begin
     answered = answering() - answered
+    if has_plugin and resources[0] == EXCLUSIVE:
+        assert node.cpus("new-0") == SPARE, "the exclusive container was not pinned"
     node.delete(*(api_pod["metadata"]["name"] for api_pod in pods))
     return Times(created * 1000, started * 1000, answered * 1000)

@@ -149,6 +149,8 @@ def test_preview_sees_the_static_policy_from_a_publish_only_install(make_node, c
     node.start("--publish-only")
     node.wait_for("Enforcing", "Disabled")
     assert "Not enforced: the kubelet's CPU manager policy is static" in corepin("preview", node.name)
+    node.set_policy(reserved={"cpus": "99"})
+    assert "Bad policy: " in corepin("preview", node.name)
 
 
 def test_the_install_pages_values_can_be_previewed_before_they_are_applied(make_node, corepin):
@@ -204,6 +206,9 @@ def test_explain_takes_a_deployment_and_says_why_its_rollout_hangs(make_node, co
         == "set app.corepin.dev/numa to pack"
     )
     assert "Deployment web has 3 pods" in corepin("explain", "deployment.apps/web")
+    node.cluster.make_namespace("deployments")
+    node.bind(pod("web", namespace="deployments"))
+    assert corepin("explain", "deployments/web", "-ojson")["namespace"] == "deployments"
     assert 'no statefulset "web"' in corepin("explain", "sts/web", exit_code=1)
 
     node.delete("hung")

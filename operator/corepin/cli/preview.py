@@ -6,7 +6,7 @@ from corepin.cli.completion import node_names
 from corepin.cli.options import cluster_options, output_option
 from corepin.cli.terminal import Failure, echo, echo_object
 lazy from corepin.cli.inputs.cluster import open_cluster
-lazy from corepin.cli.inputs.live_targets import live_targets
+lazy from corepin.cli.inputs.live_targets import live_target, live_targets
 lazy from corepin.cli.inputs.manifests import Manifests
 lazy from corepin.cli.reports.preview import Preview, preview_node
 lazy from corepin.cli.views.preview import draw_preview
@@ -44,7 +44,8 @@ def preview(
                 "no node has published its topology; install the chart, with publishOnly=true at first"
             )
         stale = cluster.stale(statuses)
-        targets = live_targets(cluster, statuses)
+        named = (live_target(cluster, name, status, for_new_policy=True) for name, status in statuses.items())
+        targets = named if nodes else live_targets(cluster, statuses)
         report = Preview(nodes=[preview_node(t, found.policies, stale.get(t.name)) for t in targets])
     if output:
         echo_object(report.dump(), output)

@@ -53,7 +53,7 @@ class Target:
     def policy(self, written: Mapping[str, Object]) -> Policy:
         """Selects the policy once these specs are applied. With unknown labels, every selector matches."""
         now = self.status.policy
-        if not written:
+        if not written and self.labels is None:
             return now
         anywhere: Object = {"nodeSelector": {}} if self.labels is None else {}
         new = {name: {"metadata": {"name": name}, "spec": spec | anywhere} for name, spec in written.items()}

@@ -1,6 +1,7 @@
 """Finds the pods that a name such as `deploy/web` stands for."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 from typing import NamedTuple
 from urllib.parse import quote
 
@@ -8,6 +9,7 @@ from corepin.api.base import Object
 from corepin.api.misplaced import misplaced_keys
 from corepin.cli.inputs.cluster import Cluster
 from corepin.cli.terminal import Failure
+from corepin.kube.client import ApiError
 
 _RESOURCES = {
     name: (group, f"{kind}s")
@@ -31,18 +33,19 @@ class Found(NamedTuple):
 
 
 def find_pods(cluster: Cluster, argument: str) -> Found:
-    """`KIND/NAME` is tried before `NAMESPACE/NAME`, as a namespace can have a kind's name."""
+    """A namespace can have a kind's name, such as `jobs`. Its pod then wins over a workload."""
     prefix, _, name = argument.partition("/")
     if prefix.lower() in ("po", "pod", "pods") and name:
         argument = name
     elif known := _RESOURCES.get(prefix.lower()):
+        with suppress(ApiError):  # The user may have no rights in such a namespace.
+            if pod := cluster.find(_pods_in(prefix), name):
+                return Found([pod])
         group, plural = known
-        if workload := cluster.find(
-            f"/apis/{group}/v1/namespaces/{_escape(cluster.namespace)}/{plural}", name
-        ):
-            return _of_workload(cluster, workload)
-        if not cluster.find(_pods_in(prefix), name):
+        path = f"/apis/{group}/v1/namespaces/{_escape(cluster.namespace)}/{plural}"
+        if not (workload := cluster.find(path, name)):
             raise Failure(f'no {plural[:-1]} "{name}" in the namespace "{cluster.namespace}"')
+        return _of_workload(cluster, workload)
     namespace, _, name = argument.rpartition("/")
     namespace = namespace or cluster.namespace
     if not (pod := cluster.find(_pods_in(namespace), name)):

@@ -45,7 +45,7 @@ def preview_node(target: Target, written: Mapping[str, Object], stale: str | Non
         warnings=[*filter(None, [stale])],
     )
     try:
-        policy = target.policy(written) if written else _enforced(status.policy)
+        policy = target.policy(written) if written else _enforced(target.policy({}))
         result = result.model_copy(update={"policy": str(policy)})
         if policy.spec.enforcement == "none":
             return result.model_copy(update=_undone(status) if status.holds("Enforcing") else {})

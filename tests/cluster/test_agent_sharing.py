@@ -60,6 +60,21 @@ def test_pin_false_releases_a_pod_that_the_runtime_knows_without_it(make_node):
         until(lambda: (node.cpus("db"), node.quota("db")) == (node.online, 200_000))
 
 
+def test_the_order_of_a_takeover_holds_afterwards(stepped):
+    node, agent = stepped()
+    node.set_policy(enforcement="none")
+    agent.start()
+    for name in "cba":
+        node.run(pod(name, "2"))
+        agent.sync()
+    node.set_policy(enforcement="cgroup")
+    agent.sync()
+    pods = [node.pods[name].model for name in "abc"]
+    node.run(pod("later", "100m"))
+    agent.sync()
+    assert list(agent.held()) == [model.name for model in sorted(pods, key=lambda model: model.created)]
+
+
 def test_a_split_container_moves_once_and_only_after_a_while(stepped, monkeypatch):
     node, agent = stepped(
         {"pinning": {"repack": True}}, topology=server(sockets=2, caches=2, cores=4, threads=1)

@@ -127,6 +127,8 @@ def test_preview_and_plan_agree_with_a_running_agent_that_is_switched_on(make_no
     node.wait_for("Enforcing", "Disabled")
     for name, cpus in {"c": "3", "b": "5", "a": "6", "z": "9"}.items():
         node.run(pod(name, cpus))
+    checkpoint = node.root / "var/lib/corepin/cache.json"
+    until(lambda: len(json.loads(checkpoint.read_text())["pods"]) == 4, "the agent to know every pod")
     text, file = corepin("preview"), policy_file(node, {})
     assert "from 16 to 2 CPUs" in text and "3 pinned, 0 moved, 0 released, 1 refused" in text
     planned = corepin("plan", "-f-", "--node", node.name, "-ojson", stdin=file)

@@ -9,7 +9,7 @@ from corepin.agent.snapshot import Snapshot, Sources
 from corepin.agent.takeover import Takeover
 from corepin.features.inputs import Intent
 from corepin.nri.other_plugin import OtherPlugin
-from corepin.planner.plan import Plan, by_name
+from corepin.planner.plan import Plan
 
 log = logging.getLogger(__name__)
 
@@ -39,7 +39,8 @@ class Decider:
             snapshot = self._take_over(snapshot)
         is_new_policy = snapshot.policy.capacity.policy != self.latest.plan.capacity.policy
         if mode.enforcing and (is_new_policy or not previous.enforcing):
-            snapshot = snapshot._replace(pods={pod.pod.uid: pod for pod in by_name(snapshot.pods.values())})
+            self._sources.pods.sort()
+            snapshot = self._sources.snapshot()
         intent, assignments = decide_intent(snapshot, mode), self._assignments
         if mode.enforcing and (snapshot.stored.other_plugin or self._sources.handover.is_pending):
             self._other_plugin.take_over()

@@ -15,6 +15,7 @@ from corepin.kube.client import ApiError, Client
 from corepin.kube.informer import Informer
 from corepin.nri.pods import RuntimePods
 from corepin.planner.classes import ClassifiedPod, classify
+from corepin.planner.plan import by_name
 from corepin.sources.devices import PodAllocations
 from corepin.sources.merge import Reports, merge
 
@@ -85,6 +86,10 @@ class PodStore:
             for uid in gone:
                 del self._pods[uid]
         return self._pods
+
+    def sort(self) -> None:
+        """Pods of the same age are planned in this order. Those that come later follow as they arrive."""
+        self._pods = {known.pod.uid: known for known in by_name(self._pods.values())}
 
     def terminating(self) -> list[str]:
         """Names the pods whose containers the kubelet is stopping."""

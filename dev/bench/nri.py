@@ -107,6 +107,6 @@ def _create(
         started = time.perf_counter() - begin
     answered = answering() - answered
     if has_plugin and resources[0] == EXCLUSIVE:
-        assert node.cpus("new-0") == SPARE, "the exclusive container was not pinned"
+        assert node.affinities()[ids[0]].cpus == SPARE, "the exclusive container was not pinned"
     node.delete(*(api_pod["metadata"]["name"] for api_pod in pods))
     return Times(created * 1000, started * 1000, answered * 1000)

@@ -75,6 +75,15 @@ def test_the_order_of_a_takeover_holds_afterwards(stepped):
     assert list(agent.held()) == [model.name for model in sorted(pods, key=lambda model: model.created)]
 
 
+def test_a_restart_keeps_the_order_of_the_status(stepped):
+    node, agent = stepped()
+    agent.start()
+    for name in "cba":
+        node.run(pod(name, "2"))
+        agent.sync()
+    assert list(agent.held()) == list(agent.start().held()) == list("cba")
+
+
 def test_a_split_container_moves_once_and_only_after_a_while(stepped, monkeypatch):
     node, agent = stepped(
         {"pinning": {"repack": True}}, topology=server(sockets=2, caches=2, cores=4, threads=1)

@@ -35,10 +35,10 @@ class Decider:
         has_moved = mode.enforcing and self._assignments.current is not self.latest.plan.assignments
         if snapshot == self.latest.snapshot and mode == previous and not has_moved:
             return self.latest
+        plans_afresh = mode.enforcing and self._plans_afresh(snapshot)
         if mode.enforcing and not previous.enforcing:
             snapshot = self._take_over(snapshot)
-        is_new_policy = snapshot.policy.capacity.policy != self.latest.plan.capacity.policy
-        if mode.enforcing and (is_new_policy or not previous.enforcing):
+        if plans_afresh:
             self._sources.pods.sort()
             snapshot = self._sources.snapshot()
         intent, assignments = decide_intent(snapshot, mode), self._assignments
@@ -61,6 +61,12 @@ class Decider:
         return make_plan(
             snapshot, self.latest.mode, self._assignments.to_keep(snapshot.pods), self.latest.plan
         )
+
+    def _plans_afresh(self, snapshot: Snapshot) -> bool:
+        """Whether this is a change that `preview` predicts. An agent that only restarts keeps its order."""
+        if self.latest.mode.enforcing:
+            return snapshot.policy.capacity.policy != self.latest.plan.capacity.policy
+        return not self._assignments.current
 
     def _take_over(self, snapshot: Snapshot) -> Snapshot:
         remembered = {**self._assignments.current, **snapshot.kubelet.assignments}

@@ -1,6 +1,6 @@
 """Topology-aware CPU pinning for Kubernetes. These names load neither kopf nor the Kubernetes client."""
 
-from corepin.allocator import (
+lazy from corepin.allocator import (
     Alignment,
     AllocationError,
     CorePolicy,
@@ -14,7 +14,7 @@ from corepin.allocator import (
     resize,
     satisfies,
 )
-from corepin.topology import CPUSet, Topology
+lazy from corepin.topology import CPUSet, Topology
 
 __all__ = [
     "Alignment",

@@ -41,6 +41,6 @@ def pod_names(ctx: click.Context, _: click.Parameter, typed: str) -> list[str]:
 def _names(ctx: click.Context, path: str, typed: str) -> list[str]:
     flags = {flag: ctx.params.get(flag) for flag in ("kubeconfig", "context", "namespace")}
     with suppress(Failure), open_cluster(**flags) as cluster:  # an error message would garble the prompt
-        names = (item["metadata"]["name"] for item in cluster.items(path.format(namespace=cluster.namespace)))
+        names = cluster.names(path.format(namespace=cluster.namespace))
         return [name for name in names if name.startswith(typed)]
     return []

@@ -5,6 +5,8 @@ from pathlib import Path
 
 import click
 
+from corepin.lazy import lazy_imports
+
 output_option = click.option(
     "-o", "--output", type=click.Choice(["json", "yaml"]), help="Print an object instead of text."
 )
@@ -17,6 +19,7 @@ host_root_option = click.option(
 
 def cluster_options[Command: Callable[..., None]](command: Command) -> Command:
     """Every command takes -n, as with kubectl, even where all that it reads is cluster-scoped."""
+    command = lazy_imports()(command)  # Imports are most of a command's time.
     for option in (
         click.option("-n", "--namespace", help="The namespace of pods that name none."),
         click.option("--context", help="The kubeconfig's context to use."),

@@ -6,7 +6,7 @@ from corepin.cli.completion import node_names
 from corepin.cli.options import cluster_options, output_option
 from corepin.cli.terminal import Failure, echo, echo_object
 lazy from corepin.api.node_topology import node_topology
-lazy from corepin.cli.inputs.cluster import open_cluster
+lazy from corepin.cli.inputs.cluster import Cluster, open_cluster
 lazy from corepin.cli.reports.capacity import capacity
 lazy from corepin.cli.views.capacity import draw_capacity
 lazy from corepin.cli.views.node import draw_node, draw_state
@@ -22,16 +22,25 @@ def show(node: str | None, output: str | None, **cluster_flags: str | None) -> N
     Draws NODE, or without one sums up the cluster's free and fragmented capacity.
     """
     with open_cluster(**cluster_flags) as cluster:
-        node = node and node.removeprefix("node/")
-        statuses = {node: cluster.status(node)} if node else cluster.statuses()
-        stale = cluster.stale(statuses)
-    if node and output:
-        echo_object(node_topology(node, statuses[node]), output)
-    elif node:
-        echo([*draw_node(node, statuses[node]), *draw_state(statuses[node], stale.get(node, ""))])
-    elif output:
-        echo_object(capacity(statuses, stale).dump(), output)
-    elif statuses:
-        echo(draw_capacity(capacity(statuses, stale)))
+        if node:
+            _show_node(cluster, node.removeprefix("node/"), output)
+        else:
+            _show_capacity(cluster, output)
+
+
+def _show_node(cluster: Cluster, node: str, output: str | None) -> None:
+    status = cluster.status(node)
+    if output:
+        echo_object(node_topology(node, status), output)
+    else:
+        echo([*draw_node(node, status), *draw_state(status, cluster.stale({node: status}).get(node, ""))])
+
+
+def _show_capacity(cluster: Cluster, output: str | None) -> None:
+    report = capacity(cluster.each_status(), cluster.ready_agents())
+    if output:
+        echo_object(report.dump(), output)
+    elif report.nodes:
+        echo(draw_capacity(report))
     else:
         raise Failure("no node has published its topology; `corepin doctor` says why")

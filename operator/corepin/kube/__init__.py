@@ -1,14 +1,10 @@
 """The Kubernetes API: watching through kopf, and publishing objects and Events."""
 
-import sys
+from importlib import import_module
+
+from corepin.lazy import lazy_imports
 
 # These packages import everything below them. We use little of that, and the rest would cost 8 MiB.
-_PACKAGES = ("kubernetes", "kubernetes.aio", "kubernetes.client")
-sys.set_lazy_imports_filter(lambda importer, *_: importer in _PACKAGES)
-sys.set_lazy_imports("all")
-try:
-    import kubernetes.aio
-    import kubernetes.client  # noqa: F401
-finally:
-    sys.set_lazy_imports("normal")
-    sys.set_lazy_imports_filter(None)
+with lazy_imports("kubernetes", "kubernetes.aio", "kubernetes.client"):
+    import_module("kubernetes.aio")
+    import_module("kubernetes.client")

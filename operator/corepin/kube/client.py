@@ -4,23 +4,21 @@ The Kubernetes client finds the credentials. Its generated API classes are not u
 they cost 25 MiB and a second of start-up.
 """
 
+import json
 from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
 from contextlib import asynccontextmanager, suppress
 from functools import partial
-from typing import Any, cast
 
-import aiohttp
-from kubernetes.aio.client import Configuration
-from kubernetes.aio.client.rest import RESTClientObject
+lazy import aiohttp  # The commands use only this module's paths and its error.
 
 from corepin.api.base import API_VERSION, Object
-from corepin.kube import credentials
+from corepin.kube.credentials import Credentials, NoCluster, load
 
 NODE_TOPOLOGIES = f"/apis/{API_VERSION}/nodetopologies"
 CPU_POLICIES = f"/apis/{API_VERSION}/cpupolicies"
 JSON = "application/json"
 MERGE_PATCH, JSON_PATCH = "application/merge-patch+json", "application/json-patch+json"
-TIMEOUT = aiohttp.ClientTimeout(total=30, sock_connect=10)
+TIMEOUT, CONNECT_TIMEOUT = 30, 10  # seconds
 
 
 class ApiError(Exception):
@@ -31,39 +29,39 @@ class ApiError(Exception):
         self.status, self.retry_after = status, retry_after
 
     @classmethod
-    async def of(cls, response: aiohttp.ClientResponse) -> ApiError:
-        try:
-            message = (await response.json(content_type=None))["message"]
-        except ValueError, LookupError, TypeError:
-            message = response.reason
-        wait = response.headers.get("Retry-After", "")
-        what = f"{response.method} {response.url.path}: {response.status} {message}"
-        return cls(what, response.status, int(wait) if wait.isdecimal() else 0)
+    def of(
+        cls, request: str, status: int, reason: object, headers: Mapping[str, str], body: bytes
+    ) -> ApiError:
+        """Describes an HTTP error, in the API server's own words if the body has any."""
+        with suppress(ValueError, LookupError, TypeError):
+            reason = json.loads(body)["message"]
+        wait = headers.get("Retry-After", "")
+        return cls(f"{request}: {status} {reason}", status, int(wait) if wait.isdecimal() else 0)
 
 
 async def _raise_for_status(response: aiohttp.ClientResponse) -> None:
     if not response.ok:
         async with response:
-            raise await ApiError.of(response)
+            request, body = f"{response.method} {response.url.path}", await response.read()
+            raise ApiError.of(request, response.status, response.reason, response.headers, body)
 
 
 class Client:
     """Owns the credentials, and the session for its own calls."""
 
-    def __init__(self, configuration: Configuration, reload: Callable[[], Awaitable[Configuration]]) -> None:
-        self.server = str(configuration.host).rstrip("/")
-        self._configuration, self._reload = configuration, reload
-        self._tls = RESTClientObject(configuration).ssl_context
+    def __init__(self, credentials: Credentials, reload: Callable[[], Awaitable[Credentials]]) -> None:
+        self.server = credentials.server
+        self._credentials, self._reload = credentials, reload
         self._session = self.session()
 
     def session(self, connections: int = 100) -> aiohttp.ClientSession:
         """Opens a session in the running loop. It raises ApiError for an HTTP error. The caller closes it."""
         return aiohttp.ClientSession(
-            connector=aiohttp.TCPConnector(ssl=self._tls, limit=connections),
+            connector=aiohttp.TCPConnector(ssl=self._credentials.tls, limit=connections),
             headers={"User-Agent": "corepin"},
             middlewares=(self._authenticate,),
             raise_for_status=_raise_for_status,
-            proxy=self._configuration.proxy,
+            proxy=self._credentials.proxy,
             trust_env=True,
         )
 
@@ -71,13 +69,12 @@ class Client:
         self, request: aiohttp.ClientRequest, send: aiohttp.ClientHandlerType
     ) -> aiohttp.ClientResponse:
         """The library renews only a pod's own token, so we reload other credentials after a 401."""
-        for setting in cast(Mapping[str, Any], await self._configuration.auth_settings()).values():
-            request.headers[setting["key"]] = setting["value"].strip()
-        request.server_hostname = self._configuration.tls_server_name
+        request.headers.update(await self._credentials.headers())
+        request.server_hostname = self._credentials.tls_server_name
         response = await send(request)
         if response.status == 401:
-            with suppress(credentials.NoCluster):
-                self._configuration = await self._reload()
+            with suppress(NoCluster):
+                self._credentials = await self._reload()
         return response
 
     async def call(
@@ -95,7 +92,7 @@ class Client:
                 params=query,
                 json=body,
                 headers={"Content-Type": content_type},
-                timeout=TIMEOUT,
+                timeout=aiohttp.ClientTimeout(total=TIMEOUT, sock_connect=CONNECT_TIMEOUT),
             ) as response:
                 return dict(await response.json())
         except (aiohttp.ClientError, TimeoutError, ValueError) as error:
@@ -122,10 +119,10 @@ class Client:
 @asynccontextmanager
 async def connect(kubeconfig: str | None = None, context: str | None = None) -> AsyncIterator[Client]:
     """Raises ApiError if there are no credentials."""
-    load = partial(credentials.load, kubeconfig, context)
+    reload = partial(load, kubeconfig, context)
     try:
-        client = Client(await load(), load)
-    except (credentials.NoCluster, OSError) as error:
+        client = Client(await reload(), reload)
+    except NoCluster as error:
         raise ApiError(str(error)) from error
     try:
         yield client

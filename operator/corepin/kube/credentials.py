@@ -1,11 +1,14 @@
 """Finds the cluster and its credentials in the same way as kubectl."""
 
 import os
+import ssl
+from collections.abc import Mapping
 from contextlib import suppress
+from typing import Any, cast
 
 from kubernetes.aio import config
 from kubernetes.aio.client import Configuration
-from kubernetes.aio.config.kube_config import KubeConfigMerger
+from kubernetes.aio.config import kube_config
 from yaml import YAMLError
 
 
@@ -13,12 +16,42 @@ class NoCluster(Exception):
     """No usable credentials were found."""
 
 
+class Credentials:
+    """Holds what the Kubernetes client has found. The certificates and the key are read at once."""
+
+    def __init__(self, configuration: Configuration) -> None:
+        self._configuration = configuration
+        self.server = str(configuration.host).rstrip("/")
+        self.proxy: str | None = configuration.proxy
+        self.tls_server_name: str | None = configuration.tls_server_name
+        self.tls = ssl.create_default_context(cafile=configuration.ssl_ca_cert)
+        if configuration.cert_file:
+            self.tls.load_cert_chain(configuration.cert_file, configuration.key_file)
+        if not configuration.verify_ssl:
+            self.tls.check_hostname, self.tls.verify_mode = False, ssl.CERT_NONE
+
+    async def headers(self) -> dict[str, str]:
+        settings = cast(Mapping[str, Any], await self._configuration.auth_settings())
+        return {setting["key"]: setting["value"].strip() for setting in settings.values()}
+
+
 def usual_kubeconfig() -> str:
     return os.environ.get("KUBECONFIG") or "~/.kube/config"
 
 
-async def load(kubeconfig: str | None, context: str | None) -> Configuration:
+async def load(kubeconfig: str | None, context: str | None) -> Credentials:
     """Tries in-cluster credentials and then KUBECONFIG, unless a kubeconfig or a context is named."""
+    try:
+        return Credentials(await _configure(kubeconfig, context))
+    except (config.ConfigException, OSError) as error:
+        raise NoCluster(f"no cluster to talk to: {error}") from error
+    finally:
+        # The library copies embedded keys to temporary files, and removes them only at a normal exit.
+        # It remembers their names, so they must be removed by its own function, which is private.
+        kube_config._cleanup_temp_files()
+
+
+async def _configure(kubeconfig: str | None, context: str | None) -> Configuration:
     configuration = Configuration()
     if not (kubeconfig or context):
         with suppress(config.ConfigException):
@@ -26,10 +59,7 @@ async def load(kubeconfig: str | None, context: str | None) -> Configuration:
             return configuration
     kubeconfig = kubeconfig or usual_kubeconfig()
     context, _ = choose_context(kubeconfig, context)
-    try:
-        await config.load_kube_config(kubeconfig, context, configuration, persist_config=False)
-    except (config.ConfigException, OSError) as error:
-        raise NoCluster(f"no cluster to talk to: {error}") from error
+    await config.load_kube_config(kubeconfig, context, configuration, persist_config=False)
     return configuration
 
 
@@ -39,7 +69,7 @@ def choose_context(kubeconfig: str, wanted: str | None) -> tuple[str, str | None
     With several files, kubectl prefers the first and the client library the last. We follow kubectl.
     """
     try:
-        files = list(KubeConfigMerger(kubeconfig).config_files.values())
+        files = list(kube_config.KubeConfigMerger(kubeconfig).config_files.values())
         if not files:
             raise NoCluster(f"no cluster to talk to: there is no kubeconfig at {kubeconfig}")
         contexts = {c["name"]: c["context"] for file in reversed(files) for c in file.get("contexts") or []}

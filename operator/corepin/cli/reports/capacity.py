@@ -1,9 +1,10 @@
 """How many free CPUs each node has, and how fragmented they are."""
 
-from collections.abc import Container, Mapping
+from collections.abc import Container, Iterable
 
 from corepin.api.base import Model
 from corepin.api.node_topology import Status
+from corepin.cli.inputs.cluster import is_stale
 from corepin.cli.inputs.status import agent_stopped
 from corepin.planner.status import capacity_of
 from corepin.planner.waiting import unpinned
@@ -24,10 +25,9 @@ class Capacity(Model):
     nodes: list[NodeSummary]
 
 
-def capacity(statuses: Mapping[str, Status], stale: Container[str]) -> Capacity:
-    return Capacity(
-        nodes=[_of_node(name, status, name in stale) for name, status in sorted(statuses.items())]
-    )
+def capacity(statuses: Iterable[tuple[str, Status]], ready_agents: Container[str] | None) -> Capacity:
+    nodes = (_of_node(name, status, is_stale(status, ready_agents)) for name, status in statuses)
+    return Capacity(nodes=sorted(nodes, key=lambda node: node.name))
 
 
 def _of_node(name: str, status: Status, stale: bool) -> NodeSummary:

@@ -1,8 +1,9 @@
 """`doctor`'s checks of the installation. Those of single nodes are in `node_checks`."""
 
 import re
-from collections.abc import Iterator
-from typing import Any
+from collections.abc import Callable, Iterator
+from functools import cache
+from typing import Any, NamedTuple
 
 from corepin.api.base import GROUP, Model, Object
 from corepin.api.crds import definitions
@@ -26,6 +27,12 @@ _AGENT_RIGHTS = [
 ]
 
 
+class Agent(NamedTuple):
+    pod: str  # NAMESPACE/NAME
+    ready: bool
+    account: tuple[str, str]  # the namespace and the name of its ServiceAccount
+
+
 class Diagnosis(Model):
     healthy: bool
     findings: list[Finding]
@@ -34,10 +41,16 @@ class Diagnosis(Model):
 def diagnose(cluster: Cluster) -> Diagnosis:
     """Runs every check. An API error in one check doesn't stop the others."""
     findings = [_version(cluster)]
-    checks = {"Your rights": _user_rights, "CRDs": _crds, "Agents": _agents, "Nodes": _nodes}
+    agents = cache(lambda: _list_agents(cluster))
+    checks: dict[str, Callable[[], Iterator[Finding]]] = {
+        "Your rights": lambda: _user_rights(cluster),
+        "CRDs": lambda: _crds(cluster),
+        "Agents": lambda: _agents(cluster, agents()),
+        "Nodes": lambda: _nodes(cluster, agents),
+    }
     for name, check in checks.items():
         try:
-            findings.extend(check(cluster))
+            findings.extend(check())
         except NotInstalled:
             findings.append(failed(name, "corepin is not installed", _INSTALL))
         except (ApiError, Failure) as error:
@@ -85,20 +98,24 @@ def _fields(definition: Object) -> set[str]:
     }
 
 
-def _agents(cluster: Cluster) -> Iterator[Finding]:
-    if not (agents := cluster.agents()):
+def _list_agents(cluster: Cluster) -> list[Agent]:
+    return [
+        Agent(pod_name(pod), is_ready(pod), (pod["metadata"]["namespace"], pod["spec"]["serviceAccountName"]))
+        for pod in cluster.each_agent()
+    ]
+
+
+def _agents(cluster: Cluster, agents: list[Agent]) -> Iterator[Finding]:
+    if not agents:
         yield warning(
             "Agents", "there are no agent pods", "install the chart, unless they run outside the cluster"
         )
-    elif unready := [pod for pod in agents if not is_ready(pod)]:
-        remedy = "kubectl describe pod -n {namespace} {name}, and kubectl logs".format_map(
-            unready[0]["metadata"]
-        )
-        yield failed("Agents", f"not Ready: {some([pod_name(pod) for pod in unready])}", remedy)
+    elif unready := [agent.pod for agent in agents if not agent.ready]:
+        remedy = "kubectl describe pod -n {} {}, and kubectl logs".format(*unready[0].split("/"))
+        yield failed("Agents", f"not Ready: {some(unready)}", remedy)
     else:
         yield ok("Agents", f"{count(len(agents), 'pod')}, all Ready")
-    accounts = {(pod["metadata"]["namespace"], pod["spec"]["serviceAccountName"]) for pod in agents}
-    for namespace, name in sorted(accounts):
+    for namespace, name in sorted({agent.account for agent in agents}):
         groups = ["system:serviceaccounts", f"system:serviceaccounts:{namespace}", "system:authenticated"]
         who = {"user": f"system:serviceaccount:{namespace}:{name}", "groups": groups}
         if lacking := [right for right in _AGENT_RIGHTS if not _allowed(cluster, right, who)]:
@@ -119,10 +136,11 @@ def _allowed(cluster: Cluster, right: str, who: Object | None = None) -> bool:
     return bool(review["status"]["allowed"])
 
 
-def _nodes(cluster: Cluster) -> Iterator[Finding]:
-    statuses = cluster.statuses()
-    yield from check_nodes(statuses, cluster.stale(statuses))
-    nodes = [node["metadata"]["name"] for node in cluster.items("/api/v1/nodes")]
-    if silent := [node for node in nodes if node not in statuses]:
-        remedy = "if corepin should run there, check the chart's nodeSelector and tolerations"
-        yield warning("Nodes", "no NodeTopology is published", remedy, silent)
+def _nodes(cluster: Cluster, agents: Callable[[], list[Agent]]) -> Iterator[Finding]:
+    try:
+        ready = {agent.pod for agent in agents() if agent.ready}
+    except ApiError as error:
+        if error.status != 403:
+            raise
+        ready = None
+    return check_nodes(cluster.each_status(), ready, cluster.names("/api/v1/nodes"))

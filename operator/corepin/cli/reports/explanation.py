@@ -91,7 +91,7 @@ def explain_pod(cluster: Cluster, manifest: Object) -> Explanation:
         containers=containers,
         warnings=warnings,
         events=events,
-        fits_on=fitting_nodes(cluster.statuses(), classified) if needs_node else None,
+        fits_on=fitting_nodes(cluster.each_status(), classified) if needs_node else None,
         rollout=rollout_advice(cluster, manifest) if needs_node and classified.exclusive else None,
     )
 

@@ -1,8 +1,9 @@
 """`doctor`'s checks of what the agents have published. Nodes with the same trouble share one finding."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Container, Iterable, Iterator, Mapping
 
 from corepin.api.node_topology import Status
+from corepin.cli.inputs.cluster import is_stale
 from corepin.cli.inputs.status import agent_stopped, full_name
 from corepin.cli.reports.exclusivity import node_exclusivity, unpinned_start_remedy
 from corepin.cli.reports.finding import Finding, failed, ok, warning
@@ -15,23 +16,41 @@ _CHECK_OF = dict.fromkeys(_OTHER_MANAGERS, "CPU manager") | {"NRIUnavailable": "
 _INTENDED = ("Starting", "Disabled", "Undoing")  # these reasons are not faults
 
 
-def check_nodes(statuses: Mapping[str, Status], stale: Mapping[str, str]) -> Iterator[Finding]:
-    if not statuses:
+def check_nodes(
+    statuses: Iterable[tuple[str, Status]], ready_agents: Container[str] | None, nodes: Iterable[str]
+) -> Iterator[Finding]:
+    """Looks at one status at a time. `nodes` are the names of all Nodes, and are read last."""
+    published: set[str] = set()
+    current = enforcing = 0
+    nodes_by_finding: dict[Finding, list[str]] = {}
+    late_by_remedy: dict[str, dict[str, list[str]]] = {}
+    for name, status in statuses:
+        published.add(name)
+        if agent_stopped(status) or is_stale(status, ready_agents):
+            nodes_by_finding.setdefault(_STOPPED if agent_stopped(status) else _STALE, []).append(name)
+            continue
+        current, enforcing = current + 1, enforcing + status.holds("Enforcing")
+        for finding in _of_node(status):
+            nodes_by_finding.setdefault(finding, []).append(name)
+        if late := [full_name(a) for a in status.assignments if a.started_unpinned]:
+            late_by_remedy.setdefault(unpinned_start_remedy(status), {})[name] = late
+    nodes_by_finding.update(_unpinned_starts(late_by_remedy))
+    if published:
+        yield from _by_check(nodes_by_finding, len(published), current, enforcing)
+    else:
         yield failed(
             "Nodes", "none has published its topology", "install the chart, or read the agents' logs"
         )
-        return
-    current = {
-        name: status for name, status in statuses.items() if name not in stale and not agent_stopped(status)
-    }
-    nodes_by_finding: dict[Finding, list[str]] = {}
-    for name, status in statuses.items():
-        outdated = _STOPPED if agent_stopped(status) else _STALE
-        for finding in _of_node(status) if name in current else [outdated]:
-            nodes_by_finding.setdefault(finding, []).append(name)
-    nodes_by_finding.update(_unpinned_starts(current))
+    if silent := [node for node in nodes if node not in published]:
+        remedy = "if corepin should run there, check the chart's nodeSelector and tolerations"
+        yield warning("Nodes", "no NodeTopology is published", remedy, silent)
+
+
+def _by_check(
+    nodes_by_finding: Mapping[Finding, list[str]], published: int, current: int, enforcing: int
+) -> Iterator[Finding]:
     ok_messages = {
-        "Nodes": f"{count(len(current), 'node')} published, none stale",
+        "Nodes": f"{count(current, 'node')} published, none stale",
         "CPU manager": "no other one is at work",
         "Enforcement": "every node places its containers",
         "Exclusivity": "",  # each node's own finding says which holds
@@ -47,8 +66,8 @@ def check_nodes(statuses: Mapping[str, Status], stale: Mapping[str, str]) -> Ite
             if finding.check == check
         ]
         # Apart from "Nodes", a check passes only on the evidence of a node that enforces.
-        evidence = [s for s in current.values() if s.holds("Enforcing") or check == "Nodes"]
-        everyone = len(evidence) == len(statuses) or check != "Enforcement"
+        evidence = current if check == "Nodes" else enforcing
+        everyone = enforcing == published or check != "Enforcement"
         yield from found or [ok(check, message)] * bool(message and evidence and everyone)
 
 
@@ -61,12 +80,8 @@ _STOPPED = failed(
 )
 
 
-def _unpinned_starts(statuses: Mapping[str, Status]) -> Iterator[tuple[Finding, list[str]]]:
+def _unpinned_starts(by_remedy: Mapping[str, Mapping[str, list[str]]]) -> Iterator[tuple[Finding, list[str]]]:
     """Yields one finding for each remedy, with its nodes, because a reboot can affect many nodes at once."""
-    by_remedy: dict[str, dict[str, list[str]]] = {}
-    for node, status in statuses.items():
-        if late := [full_name(a) for a in status.assignments if a.started_unpinned]:
-            by_remedy.setdefault(unpinned_start_remedy(status), {})[node] = late
     for remedy, by_node in by_remedy.items():
         names = [name for late in by_node.values() for name in late]
         yield warning("Containers", f"started unpinned: {some(names, 12)}", remedy), list(by_node)

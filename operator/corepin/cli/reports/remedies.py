@@ -1,6 +1,6 @@
 """What would let a waiting container fit, found by planning its node again with one thing changed."""
 
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator
 from dataclasses import replace
 
 from corepin.api.base import GROUP
@@ -48,14 +48,14 @@ def remedies(target: Target, pod: Pod, request: ContainerRequest) -> Iterator[st
         yield f"{advice}, to stay in the shared pool"
 
 
-def fitting_nodes(statuses: Mapping[str, Status], classified: ClassifiedPod) -> list[str]:
-    return [
+def fitting_nodes(statuses: Iterable[tuple[str, Status]], classified: ClassifiedPod) -> list[str]:
+    return sorted(
         name
-        for name, status in sorted(statuses.items())
+        for name, status in statuses
         if status.holds("Enforcing")
         and not agent_stopped(status)
         and not any(p.unmet and not p.deferred for _, p in plan(capacity_of(status), [classified], {}))
-    ]
+    )
 
 
 def _annotated(pod: Pod, container: str, name: str, value: str | None) -> tuple[str, Pod]:

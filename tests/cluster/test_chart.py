@@ -4,13 +4,13 @@ import json
 import re
 import shutil
 import subprocess
-from importlib.metadata import version
+import tomllib
 
 import pytest
 import yaml
 
 from corepin.api.policy import Policy
-from dev import TOOLS, chart, generate
+from dev import PROJECT, TOOLS, chart, generate
 from dev.control_plane import GROUP, Refused, control_plane
 
 NONE = {"enforcement": "none"}
@@ -73,7 +73,8 @@ def test_generated_files_are_current():
 
 def test_it_has_the_packages_version():
     described = yaml.safe_load((chart.CHART / "Chart.yaml").read_text())
-    assert described["appVersion"] == described["version"] == version("corepin")
+    package = tomllib.loads((PROJECT / "pyproject.toml").read_text())["project"]
+    assert described["appVersion"] == described["version"] == package["version"]
 
 
 def test_lint():

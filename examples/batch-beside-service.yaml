@@ -1,5 +1,6 @@
 # A service with CPUs of its own, and a batch job that uses whatever the service leaves idle.
-# LSR keeps every other pod off the service's CPUs, except BestEffort pods such as the job's.
+# The class LSR (latency-sensitive reserved) keeps all other pods off the service's CPUs,
+# except BestEffort pods such as those of the job.
 apiVersion: apps/v1
 kind: Deployment
 metadata:
@@ -30,6 +31,6 @@ spec:
     spec:
       restartPolicy: Never
       containers:
-        - name: crunch  # no requests or limits, so its class is BE
+        - name: crunch  # no requests or limits, so its class is BE (best-effort)
           image: busybox:1.37
           command: [sh, -c, "head -c 100G /dev/zero | sha256sum"]

@@ -1,4 +1,4 @@
-# A database on whole cores of one NUMA node, with its memory on that node too.
+# A database on whole cores of one NUMA node, with its memory there too. See docs/pinning.md.
 # The exporter asks for a fraction of a CPU, so it runs in the shared pool.
 #
 # First: kubectl create secret generic db --from-literal=password=...
@@ -15,7 +15,7 @@ spec:
     metadata:
       labels:
         app: db
-        corepin.dev/qos-class: LSE
+        corepin.dev/qos-class: LSE  # latency-sensitive exclusive; the label pins a Burstable pod too
       annotations:
         postgres.corepin.dev/cores: whole
         postgres.corepin.dev/numa: single
@@ -24,8 +24,8 @@ spec:
       containers:
         - name: postgres
           image: postgres:17
-          # Exits until it is pinned, so that its buffers are allocated on the right NUMA node.
-          # Without NRI it would never start, so remove the command there. See docs/classes.md.
+          # The shell exits until the container is pinned, so that postgres allocates its buffers on the right
+          # NUMA node. Without NRI it would never start, so remove this command there. See docs/classes.md.
           command: [sh, -c, ': "${COREPIN_CPUS:?not pinned yet}"; exec docker-entrypoint.sh postgres']
           env:
             - name: POSTGRES_PASSWORD

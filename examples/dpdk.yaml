@@ -1,4 +1,6 @@
-# A packet forwarder that polls: quiet whole cores, hugepages and a NIC's virtual function on one NUMA node.
+# A packet forwarder that polls its network card. It gets whole cores without interrupts, and hugepages, on the
+# NUMA node of the card's virtual function. See docs/pinning.md.
+#
 # It starts one thread for each CPU in COREPIN_CPUS. If that is unset, as when the agent isn't up yet after a
 # reboot, the shell exits and the kubelet tries again. This needs NRI; see docs/classes.md.
 apiVersion: v1
@@ -6,7 +8,7 @@ kind: Pod
 metadata:
   name: forwarder
   labels:
-    corepin.dev/qos-class: LSE
+    corepin.dev/qos-class: LSE  # latency-sensitive exclusive
   annotations:
     corepin.dev/cores: whole
     corepin.dev/numa: single

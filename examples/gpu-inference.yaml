@@ -1,5 +1,5 @@
-# An inference server whose CPUs feed a GPU. Where the device plugin reports the GPU's NUMA node,
-# the CPUs come from that node; this takes no annotation. `single` keeps them from spilling onto another.
+# An inference server whose CPUs feed a GPU. If the device plugin reports the GPU's NUMA node, the CPUs
+# come from there, with no annotation. `numa: single` keeps them all on one NUMA node. See docs/pinning.md.
 apiVersion: apps/v1
 kind: Deployment
 metadata:

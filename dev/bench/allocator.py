@@ -23,6 +23,8 @@ POLICIES = {
     "spread": Request(0, cores="spread"),
     "single": Request(0, numa="single"),
     "distribute": Request(0, numa="distribute"),
+    "one cache": Request(0, cache="single"),
+    "balance": Request(0, fill="balance"),
 }
 SIZE_WEIGHTS = {1: 14, 2: 24, 3: 4, 4: 22, 6: 7, 8: 15, 12: 5, 16: 6, 24: 1.5, 32: 1.5}
 

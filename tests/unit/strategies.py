@@ -73,6 +73,8 @@ def requests(most, core_types=(None, None, "performance", "efficiency", "atom"))
         numa=st.sampled_from(["pack", "distribute", "single"]),
         cores=st.sampled_from(["pack", "whole", "spread"]),
         core_type=st.sampled_from(core_types),
+        cache=st.sampled_from(["pack", "pack", "single"]),
+        fill=st.sampled_from(["pack", "balance"]),
     )
 
 

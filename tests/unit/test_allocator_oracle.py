@@ -6,7 +6,8 @@ from itertools import combinations
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from corepin import AllocationError, CPUSet, alignment, allocate, resize, satisfies
+from corepin import AllocationError, CPUSet, Request, alignment, allocate, resize, satisfies
+from corepin.allocator.layout import Layout
 from tests.unit.strategies import requests, subsets, topologies
 
 MOST_FREE = 11
@@ -44,6 +45,7 @@ def is_valid(machine, cpus, request):
         and cpus <= (machine.cpus_of_type(request.core_type) if request.core_type else machine.cpus)
         and not (request.cores == "whole" and split(machine, cpus))
         and not (request.numa == "single" and len(machine.nodes_of(cpus)) > 1)
+        and not (request.cache == "single" and touched(machine.caches, cpus) > 1)
     )
 
 
@@ -88,7 +90,7 @@ def test_pack_on_wide_cores_is_the_optimum_up_to_caches(situation, cores):
 @given(situations(hybrid=False))
 def test_spread_uses_every_core_that_it_can_on_the_best_nodes(situation):
     machine, free, request = situation
-    request = replace(request, numa="pack", cores="spread", core_type=None)
+    request = replace(request, numa="pack", cores="spread", core_type=None, cache="pack")
     if valid := valid_sets(machine, free, request):
         cpus = allocate(machine, free, request)
         near = free & CPUSet.union(node.cpus for node in machine.nodes_of(cpus))
@@ -99,7 +101,7 @@ def test_spread_uses_every_core_that_it_can_on_the_best_nodes(situation):
 @given(situations(hybrid=False))
 def test_distribute_takes_the_fewest_nodes_then_even_shares_then_the_closest(situation):
     machine, free, request = situation
-    request = replace(request, numa="distribute", cores="pack", core_type=None)
+    request = replace(request, numa="distribute", cores="pack", core_type=None, cache="pack")
 
     def shares(cpus):
         return [len(cpus & node.cpus) for node in machine.nodes_of(cpus)]
@@ -112,6 +114,20 @@ def test_distribute_takes_the_fewest_nodes_then_even_shares_then_the_closest(sit
         cpus = allocate(machine, free, request)
         assert cpus in even
         assert evenness(cpus) == min(map(evenness, even))
+
+
+@given(situations(hybrid=False, threads=(2, 1)), st.sampled_from(["pack", "single"]))
+def test_balance_takes_the_emptiest_of_the_best_nodes(situation, numa):
+    machine, free, request = situation
+    request = Request(request.cpus, numa, fill="balance")
+
+    def room(cpus):
+        return sum(len(node.cpus & free) for node in machine.nodes_of(cpus))
+
+    if (valid := valid_sets(machine, free, request)) and not machine.derived(Layout).nodes_span_sockets:
+        best = min(rank(machine, cpus) for cpus in valid)
+        emptiest = max(room(cpus) for cpus in valid if rank(machine, cpus) == best)
+        assert room(allocate(machine, free, request)) == emptiest
 
 
 @settings(max_examples=200)

@@ -1,8 +1,10 @@
 """Allocates and resizes CPU sets: checks hard requirements, chooses the core type and keeps assigned CPUs."""
 
 from collections.abc import Iterator
+from functools import partial
 from itertools import accumulate
 
+from corepin.allocator.caches import in_one_cache
 from corepin.allocator.cores import Cores, lowest
 from corepin.allocator.distribute import distribute
 from corepin.allocator.errors import AllocationError
@@ -23,12 +25,12 @@ def allocate(topology: Topology, available: CPUSet, request: Request) -> CPUSet:
 
 def satisfies(topology: Topology, cpus: CPUSet, request: Request) -> bool:
     """Whether the CPUs are online, match the count and meet the request's hard requirements."""
-    mask = cpus.mask
+    layout, mask = topology.derived(Layout), cpus.mask
     return (
         mask.bit_count() == request.cpus
         and mask & _allowed(topology, request) == mask
-        and (request.cores != "whole" or topology.derived(Layout).cores.whole(mask) == mask)
-        and (request.numa != "single" or touched(topology.derived(Layout).nodes, mask) <= 1)
+        and (request.cores != "whole" or layout.cores.whole(mask) == mask)
+        and _is_compact(layout, mask, request)
     )
 
 
@@ -49,9 +51,15 @@ def _allowed(topology: Topology, request: Request) -> int:
     return (topology.cpus if request.core_type is None else topology.cpus_of_type(request.core_type)).mask
 
 
+def _is_compact(layout: Layout, cpus: int, request: Request) -> bool:
+    return (request.numa != "single" or touched(layout.nodes, cpus) <= 1) and (
+        request.cache != "single" or touched(layout.caches, cpus) <= 1
+    )
+
+
 def _grow(layout: Layout, free: int, kept: int, request: Request) -> int:
     for base in _bases(layout.cores, free, kept, request):
-        if request.numa == "single" and touched(layout.nodes, base) > 1:
+        if not _is_compact(layout, base, request):
             continue
         if base.bit_count() > request.cpus:
             cpus = _add(layout, base, 0, request)
@@ -82,9 +90,13 @@ def _add(layout: Layout, free: int, assigned: int, request: Request) -> int:
     """Returns `assigned` plus the CPUs of `free` that complete the request, or 0 if it doesn't fit."""
     if not (count := request.cpus - assigned.bit_count()):
         return assigned
-    picker = PICKERS[request.cores](layout.cores, assigned)
+    picker = PICKERS[request.cores](layout.cores, assigned, request.fill == "balance")
     place = _place_on_hybrid if layout.core_types else _place
     cpus = place(layout, picker, picker.usable(free), count, request)
+    if cpus and request.cache == "single" and touched(layout.caches, cpus | assigned) > 1:
+        cpus = in_one_cache(
+            layout, picker, free, count, partial(place, layout, picker, count=count, request=request)
+        )
     return cpus and cpus | assigned
 
 

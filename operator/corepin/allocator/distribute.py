@@ -49,7 +49,8 @@ class _Split:
         for size, least, most in self._bounds():
             search = self._search(least, most, steps)
             if found := search.closest(size):
-                return self._choose_shares(found[0], least, most)
+                nodes = max(found, key=lambda nodes: sum([self.node_units[node] for node in nodes]))
+                return self._choose_shares(nodes, least, most)
             steps = search.steps
         return {}
 
@@ -65,9 +66,11 @@ class _Split:
 
     def _search(self, least: int, most: int, steps: int) -> Search:
         capped = {node: min(units, most) for node, units in enumerate(self.node_units) if units >= least}
+        # The search takes the first of several twins.
+        room = self.node_units if self.picker.balance else capped
         capacities = {
             node: amounts_of(self.picker, self.free & self.layout.nodes[node], capped[node])
-            for node in sorted(capped, key=lambda node: -capped[node])
+            for node in sorted(capped, key=lambda node: -room[node])
         }
         need = amounts_of(self.picker, 0, self.units)
         return Search(
@@ -76,6 +79,7 @@ class _Split:
             need,
             self.required,
             accept=lambda nodes: self._choose_shares(nodes, least, most),
+            ties=self.picker.balance,
             steps=steps,
         )
 

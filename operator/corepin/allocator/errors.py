@@ -22,6 +22,7 @@ class AllocationError(Exception):
     def _asked(self) -> str:
         request = self.request
         options = {"numa": request.numa, "cores": request.cores, "core-type": request.core_type}
+        options["cache"] = request.cache
         chosen = [f"{name}={value}" for name, value in options.items() if value not in ("pack", None)]
         return _cpus(request.cpus) + (f" with {', '.join(chosen)}" if chosen else "")
 
@@ -46,9 +47,15 @@ class AllocationError(Exception):
                     str(size) for size, number in cores.count_by_size(free.mask).items() if number
                 )
                 return f"free whole cores of {sizes} threads don't add up to {request.cpus}"
-        if (most := max(len(free & node.cpus) for node in topology.nodes)) < request.cpus:
-            return f"no single NUMA node has more than {_cpus(most)} that would do"
-        return f"no single NUMA node has free whole cores that add up to {request.cpus}"
+        where, groups = "NUMA node", [node.cpus for node in topology.nodes]
+        if request.cache == "single" and request.numa == "single":
+            where = "last-level cache within a NUMA node"
+            groups = [cache & node for cache in topology.caches for node in groups]
+        elif request.cache == "single":
+            where, groups = "last-level cache", list(topology.caches)
+        if (most := max(len(free & group) for group in groups)) < request.cpus:
+            return f"no single {where} has more than {_cpus(most)} that would do"
+        return f"no single {where} has free whole cores that add up to {request.cpus}"
 
     def _free(self) -> str:
         counts = [(len(node.cpus & self.available), node.id) for node in self.topology.nodes]

@@ -1,7 +1,8 @@
 """`numa=pack`: chooses the fewest and closest NUMA nodes, then the fewest sockets, split cores and caches.
 
 A pool is the free CPUs of one candidate. Each step keeps the pools that are best by one measure, and the
-tightest fit breaks ties. Nodes, sockets and caches where the container already has CPUs cost nothing.
+tightest fit breaks ties, or the emptiest under `fill=balance`. Nodes, sockets and caches where the container
+already has CPUs cost nothing.
 """
 
 from bisect import bisect_left
@@ -121,10 +122,10 @@ def _by_socket(layout: Layout, picker: Picker, pool: int, count: int) -> list[in
 
 
 def _best(layout: Layout, picker: Picker, pools: list[int], count: int, least_penalty: float) -> int:
-    """Returns the CPUs with the lowest penalty, then the fewest caches. The tightest pool wins a tie."""
+    """Returns the CPUs with the lowest penalty, then the fewest caches."""
     ideal = (least_penalty, bisect_left(layout.cache_capacity, count))
     best, winner = (inf, 0), 0
-    for pool in sorted(pools, key=int.bit_count):
+    for pool in sorted(pools, key=int.bit_count, reverse=picker.balance):
         if ((penalty := picker.penalty(pool, count)), ideal[1]) < best:
             caches, part = _fewest_caches(layout, picker, pool, count, penalty)
             if (penalty, caches) < best:
@@ -135,7 +136,7 @@ def _best(layout: Layout, picker: Picker, pools: list[int], count: int, least_pe
 
 
 def _fewest_caches(layout: Layout, picker: Picker, pool: int, count: int, penalty: float) -> tuple[int, int]:
-    """Adds the caches with the most preferred CPUs until one more is enough, then the tightest such cache."""
+    """Adds the caches with the most preferred CPUs until one more is enough, and then that one."""
     chosen = pool & around(layout.caches, picker.assigned)
     if chosen and picker.penalty(chosen, count) <= penalty:
         return 0, chosen
@@ -146,7 +147,8 @@ def _fewest_caches(layout: Layout, picker: Picker, pool: int, count: int, penalt
     )
     for caches, next_best in enumerate(best_first, 1):
         short = count - chosen.bit_count()
-        for part in parts[bisect_left(parts, short, key=int.bit_count) :]:
+        enough = parts[bisect_left(parts, short, key=int.bit_count) :]
+        for part in sorted(enough, key=int.bit_count, reverse=True) if picker.balance else enough:
             if not part & chosen and picker.penalty(chosen | part, count) <= penalty:
                 return caches, chosen | part
         chosen |= next_best

@@ -13,6 +13,7 @@ class Picker:
 
     cores: Cores
     assigned: int  # The CPUs that the container already has.
+    balance: bool = False  # The emptiest of equally good pools wins, and not the tightest.
 
     def usable(self, free: int) -> int:
         return free

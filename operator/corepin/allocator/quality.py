@@ -42,6 +42,11 @@ def siblings_of(topology: Topology, cpus: CPUSet) -> CPUSet:
     return CPUSet(topology.derived(Layout).cores.around(cpus.mask) & ~cpus.mask)
 
 
+def first_threads(topology: Topology, cpus: CPUSet) -> CPUSet:
+    """Returns each core's lowest thread among these CPUs."""
+    return CPUSet(topology.derived(Layout).cores.one_per_core(cpus.mask))
+
+
 def is_as_good(topology: Topology, request: Request, cpus: CPUSet, baseline: CPUSet) -> bool:
     """Whether `cpus` are as local, as fast and as well spread as `baseline`. Split cores don't count."""
     layout = topology.derived(Layout)

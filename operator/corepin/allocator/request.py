@@ -5,22 +5,32 @@ from typing import Literal, get_args
 
 NumaPolicy = Literal["pack", "distribute", "single"]
 CorePolicy = Literal["pack", "whole", "spread"]
-_NUMA_POLICIES, _CORE_POLICIES = get_args(NumaPolicy), get_args(CorePolicy)
+CachePolicy = Literal["pack", "single"]
+FillPolicy = Literal["pack", "balance"]
+_POLICIES = {
+    "numa": get_args(NumaPolicy),
+    "cores": get_args(CorePolicy),
+    "cache": get_args(CachePolicy),
+    "fill": get_args(FillPolicy),
+}
 
 
 @dataclass(frozen=True, slots=True)
 class Request:
-    """`numa="single"`, `cores="whole"` and `core_type` are hard requirements. The rest are preferences."""
+    """`single`, `whole` and `core_type` are hard requirements. The rest are preferences."""
 
     cpus: int
     numa: NumaPolicy = "pack"
     cores: CorePolicy = "pack"
     core_type: str | None = None  # This is a tier or the name of a core type.
+    cache: CachePolicy = "pack"
+    fill: FillPolicy = (
+        "pack"  # Among equally good places, `pack` takes the tightest and `balance` the emptiest.
+    )
 
     def __post_init__(self) -> None:
         if not isinstance(self.cpus, int) or self.cpus < 0:
             raise ValueError(f"cpus must be a whole number, 0 or more, not {self.cpus!r}")
-        if self.numa not in _NUMA_POLICIES:
-            raise ValueError(f"numa must be one of {', '.join(_NUMA_POLICIES)}, not {self.numa!r}")
-        if self.cores not in _CORE_POLICIES:
-            raise ValueError(f"cores must be one of {', '.join(_CORE_POLICIES)}, not {self.cores!r}")
+        for name, allowed in _POLICIES.items():
+            if (value := getattr(self, name)) not in allowed:
+                raise ValueError(f"{name} must be one of {', '.join(allowed)}, not {value!r}")

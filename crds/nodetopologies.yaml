@@ -174,7 +174,8 @@ spec:
                       items:
                         properties:
                           name:
-                            description: cpu, memory, hugepages-SIZE, a device, or corepin.dev/cpu-TYPE.
+                            description: cpu, memory, hugepages-SIZE, a device plugin's resource, a DRA driver,
+                              or corepin.dev/cpu-TYPE.
                             type: string
                           capacity:
                             description: The zone's total amount.
@@ -183,9 +184,12 @@ spec:
                             description: The capacity less reserved CPUs, or less the memory set aside as hugepages.
                             type: string
                           available:
-                            description: The allocatable less what pinned containers hold, or less the devices in
-                              use.
+                            description: The allocatable less what pinned containers hold and the hugepages that
+                              others use, or less the devices in use.
                             type: string
+                          mapped:
+                            type: string
+                            description: For hugepages, how much the kernel has handed out, if any.
                         required:
                         - name
                         - capacity
@@ -198,6 +202,36 @@ spec:
                   - id
                   type: object
                 type: array
+              devices:
+                items:
+                  properties:
+                    resource:
+                      description: Its DRA driver, or its device plugin's resource.
+                      type: string
+                    name:
+                      description: Its name or ID there.
+                      type: string
+                    pool:
+                      type: string
+                      description: Its DRA pool.
+                    zones:
+                      type: string
+                      description: The zones that it is attached to, if they are known.
+                    available:
+                      description: Another claim can have it.
+                      type: boolean
+                    usedBy:
+                      items:
+                        type: string
+                      type: array
+                      description: NAMESPACE/POD/CONTAINER of each container that has it.
+                  required:
+                  - resource
+                  - name
+                  type: object
+                type: array
+                description: DRA devices in the order of their ResourceSlices, and the device plugins' devices that
+                  are in use. At most 512 are listed.
               pools:
                 properties:
                   reserved:
@@ -257,6 +291,9 @@ spec:
                       description: Its CPUs. Those that an init container uses first are listed under that one until
                         it has finished.
                       type: string
+                    idle:
+                      type: string
+                      description: 'With smt: idle, those of its CPUs that it holds and doesn''t run on.'
                     later:
                       additionalProperties:
                         type: string

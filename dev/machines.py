@@ -57,6 +57,11 @@ def hybrid() -> Topology:
     )
 
 
+def with_hugepages(topology: Topology, name: str, size: int) -> Topology:
+    """Gives each NUMA node this many bytes of hugepages."""
+    return replace(topology, nodes=tuple(replace(node, hugepages={name: size}) for node in topology.nodes))
+
+
 def without(topology: Topology, offline: CPUSet) -> Topology:
     """Returns the same machine with these CPUs offline."""
 

@@ -9,8 +9,10 @@ from pathlib import Path
 
 from corepin.api.base import Object
 from corepin.api.node_topology import Condition, node_topology
+from corepin.planner.claims import Inventory
+from corepin.planner.device_status import Devices
 from corepin.planner.plan import Plan
-from corepin.planner.status import Devices, report
+from corepin.planner.status import report
 from dev.control_plane import GROUP, ControlPlane, Refused, free_port
 from dev.waiting import until
 
@@ -73,13 +75,15 @@ def scheduler(cluster: ControlPlane, extender_url: str | None = None) -> Iterato
         cluster.stop("kube-scheduler")
 
 
-def published(name: str, plan: Plan, devices: Devices | None = None) -> Object:
+def published(
+    name: str, plan: Plan, devices: Devices = frozendict(), inventory: Inventory = frozendict()
+) -> Object:
     """Returns the NodeTopology that an agent would publish while it enforces this plan."""
     conditions = [
         Condition(type="Ready", status="True", reason="Published", message=""),
         Condition(type="Enforcing", status="True", reason="Cgroup", message=""),
     ]
-    return node_topology(name, report(plan, devices).model_copy(update={"conditions": conditions}))
+    return node_topology(name, report(plan, devices, inventory).model_copy(update={"conditions": conditions}))
 
 
 def publish(cluster: ControlPlane, topology: Object) -> None:

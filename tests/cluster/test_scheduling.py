@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import pytest
 
+from dev import dra
 from dev.control_plane import control_plane
 from dev.machines import server
 from dev.manifests import pod
@@ -138,3 +139,21 @@ def test_fifty_pods_at_once_all_end_up_aligned(cluster, start):
     for name, node in homes.items():
         start_pod(node, name)
     assert {name: found for name, node in homes.items() if len(found := zones(node, name)) > 1} == {}
+
+
+def test_a_dra_pod_goes_where_cpus_are_free_beside_the_gpu_that_it_will_get(cluster, start):
+    crowded, roomy = start(TWO_ZONES, TWO_ZONES)
+    dra.create(cluster, dra.device_class("accelerator"), dra.template("one-gpu", "accelerator"))
+    for node, gpu_zones in ((crowded, (0, 1)), (roomy, (1, 0))):
+        dra.create(cluster, dra.resource_slice(node.name, map(dra.on_zone, gpu_zones)))
+        until(lambda node=node: len(node.status()["devices"]) == 2)
+        assert occupy(node, f"on-{node.name}", 6) == [0]
+    # Without its device, the pod would fit most tightly on the crowded node.
+    assert occupy(crowded, "more", 4) == [1]
+    cluster.start_controller_manager()  # It makes the claim from the template.
+    manifest = pod("model", "4", spec={"schedulerName": NAME})
+    cluster.call("POST", PODS, dra.using(manifest, "one-gpu", from_template=True))
+    assert scheduled(cluster, "model") == roomy.name
+    cluster.stop("kube-controller-manager")
+    until(lambda: roomy.status()["devices"][0]["usedBy"] == ["default/model/app"])
+    assert zones(roomy, "model") == [1]

@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 from corepin.api.manifest import read_pod
+from corepin.api.pod import Device
 from corepin.api.policy import Policy
 from corepin.planner.capacity import NodeCapacity
 from corepin.planner.classes import classify
@@ -19,10 +20,12 @@ class PlannedNode:
     def __init__(self, machine, **policy):
         self.machine, self.policy = machine, policy
         self.pods, self.assignments, self.plan = {}, {}, None
+        self.mapped_pages = {}
         self.replan()
 
     def replan(self):
-        self.capacity = NodeCapacity.empty(self.machine, Policy.read("test", self.policy))
+        empty = NodeCapacity.empty(self.machine, Policy.read("test", self.policy))
+        self.capacity = replace(empty, mapped_pages=self.mapped_pages)
         known = self.plan.pods if self.plan else []
         classified_pods = [
             next((classified for classified in known if classified.pod is pod), None) or classify(pod)
@@ -37,6 +40,13 @@ class PlannedNode:
 
     def run(self, *manifests):
         self.pods |= {pod.name: pod for pod in map(read_pod, manifests)}
+        return self.replan()
+
+    def run_with_gpus(self, manifest, **zones):
+        """Each keyword names a container, and lists a zone for each of its GPUs."""
+        given = {c: [Device("gpu", f"{c}-{n}", (z,)) for n, z in enumerate(own)] for c, own in zones.items()}
+        pod = read_pod(manifest).with_devices(given)
+        self.pods[pod.name] = pod
         return self.replan()
 
     def delete(self, name):

@@ -7,6 +7,7 @@ from corepin.api.policy import Policy
 from corepin.nri.connection import CONNECTED
 from corepin.planner.capacity import NodeCapacity
 from corepin.sources.devices import Allocations
+from corepin.sources.dra import DRAState
 from corepin.sources.handover import KubeletRecord
 from corepin.sources.host import HostState
 from corepin.sources.kubelet import CPUManager
@@ -31,6 +32,8 @@ def snapshot(spec=None, host=None, policy=None, stored=None, **changes):
         refused_resizes={},
         allocations=Allocations(),
         allocations_error="",
+        dra=DRAState(),
+        mapped_pages={},
         usage=UsageState({}),
         stored=StoredState(True, False, False, "")._replace(**stored or {}),
         publish_only=False,

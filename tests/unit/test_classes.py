@@ -112,5 +112,5 @@ def test_a_pod_cannot_flood_its_events():
 def test_a_pod_cannot_stall_the_planner_with_thousands_of_init_containers():
     classified = classified_pod(pod("p", "1", init=[container(f"init-{n}", "1") for n in range(2000)]))
     assignments = plan(NodeCapacity.empty(server(), Policy()), [classified], {}).assignments
-    assert [name for _, name in assignments] == [f"init-{n}" for n in range(MAX_EXCLUSIVE_CONTAINERS)]
+    assert {name for _, name in assignments} == {f"init-{n}" for n in range(MAX_EXCLUSIVE_CONTAINERS)}
     assert reasons(classified) == ["TooManyContainers"]

@@ -41,7 +41,7 @@ class Scene:
         self.cache.topologies.synced = self.cache.pods.synced = True
         self.extender = Extender(self.cache, client=None)
 
-    def node(self, name, free="", machine=TWO_ZONES, pods=(), devices=None, **status):
+    def node(self, name, free="", machine=TWO_ZONES, pods=(), devices=frozendict(), **status):
         capacity = NodeCapacity.empty(machine, Policy())
         if free:
             capacity = replace(

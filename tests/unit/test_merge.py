@@ -88,8 +88,3 @@ def test_labels_and_annotations_count_as_they_were_at_the_start(runtime_pod, pre
 def test_either_source_can_show_that_a_pod_is_sandboxed(runtime_class, handler):
     reports = Reports(replace(API, runtime=runtime_class), replace(RUNNING, runtime=handler), None)
     assert merge(reports).sandboxed
-
-
-def test_a_container_gets_the_zones_of_its_devices():
-    pod = merge(Reports(API, RUNNING, None, device_zones={"app": frozenset([1])}))
-    assert pod.containers[0].device_zones == {1}

@@ -6,13 +6,14 @@ from corepin.api.policy import Policy
 from corepin.kube import nrt
 from corepin.kube.node import Node
 from corepin.planner.capacity import NodeCapacity
+from corepin.planner.device_status import ResourceInfo
 from corepin.planner.plan import plan
-from corepin.planner.status import ResourceInfo, report
+from corepin.planner.status import report
 from corepin.topology import CPUSet, NumaNode
 from dev.machines import GIB, server
 
 
-def zones(policy, ids, without_cpus=(), devices=None):
+def zones(policy, ids, without_cpus=(), devices=frozendict()):
     machine = server(sockets=len(ids))
     cpus = dict(zip(ids, machine.sockets, strict=True)) | dict.fromkeys(without_cpus, CPUSet())
     nodes = tuple(NumaNode(n, cpus[n], {to: 10 + 10 * (to != n) for to in cpus}, GIB) for n in sorted(cpus))

@@ -30,7 +30,7 @@ def test_an_init_container_shares_with_later_containers_but_not_with_an_earlier_
         container("after", "5"),
     )
     node = PlannedNode(EIGHT).run(pod("db", "4", init=init))
-    assert [str(placed.cpus) for _, placed in node.plan] == ["1-7", "1-2", "3-7", "3-6"]
+    assert [str(placed.cpus) for _, placed in node.plan] == ["1-7", "5-6", "1-4,7", "1-4"]
 
 
 def test_an_app_that_is_heard_of_later_reuses_its_init_containers_cpus():

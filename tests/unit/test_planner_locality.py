@@ -1,4 +1,4 @@
-"""CPUs land beside a container's memory, its devices and the rest of its pod."""
+"""CPUs land beside a container's memory and the rest of its pod."""
 
 from dataclasses import replace
 
@@ -78,14 +78,3 @@ def test_an_init_container_may_use_the_memory_that_the_app_needs_after_it():
 def test_a_pods_containers_go_to_a_node_that_holds_them_all():
     node = PlannedNode(FOUR_NODES).run(pod("db", "2", container("log", "2")))
     assert (node.cpus("db"), node.cpus("db", "log")) == ("4-5", "6-7")
-
-
-@pytest.mark.parametrize(
-    ("size", "memory", "expected"),
-    [("2", "1Gi", "12-13"), ("2", "20Gi", "12-13"), ("6", "1Gi", "8-13")],
-    ids=["on its node", "even if the memory fits better elsewhere", "else on the closest too"],
-)
-def test_cpus_go_beside_the_device(size, memory, expected):
-    node = PlannedNode(FOUR_NODES).run(pod("gpu", container(cpu=size, memory=memory)))
-    node.assignments = {}
-    assert node.update("gpu", "app", device_zones=frozenset([3])).cpus("gpu") == expected

@@ -8,6 +8,7 @@ from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 
 from corepin import AllocationError, CPUSet, alignment, allocate, resize, satisfies
+from corepin.api.pod import Device
 from corepin.api.policy import Policy
 from corepin.planner.accumulator import Assignment
 from corepin.planner.capacity import NodeCapacity
@@ -75,7 +76,7 @@ def test_a_running_container(machine, reserved, before, size, expected):
 
 
 def test_the_devices_zone_matters_more():
-    chosen = assigned(TWO_ZONES, "0", cpus("1-7"), pod("db", "3"), device_zones=frozenset([0]))
+    chosen = assigned(TWO_ZONES, "0", cpus("1-7"), pod("db", "3"), attached=(Device("gpu", "a", (0,)),))
     assert str(chosen) == "1,4-5"
 
 
@@ -101,7 +102,7 @@ def test_an_init_container_that_is_larger_than_its_app_avoids_the_sibling():
 @pytest.mark.parametrize(("size", "expected"), [("4", ("1", "2-3,6-7")), ("6", ("4", "1-3,5-7"))])
 def test_the_whole_cores_that_the_pod_needs_stay_whole(size, expected):
     manifest = pod("db", "1", container("poll", size), annotations={"poll.corepin.dev/cores": "whole"})
-    node = PlannedNode(ONE_ZONE).run(manifest)
+    node = PlannedNode(ONE_ZONE).run_with_gpus(manifest, app=[0])  # Its device puts the app first.
     assert (node.cpus("db"), node.cpus("db", "poll")) == expected
 
 
@@ -116,7 +117,8 @@ def test_the_planner_is_never_worse_than_the_allocator(machine, request, data):
     reserved = CPUSet.of(data.draw(st.sets(st.sampled_from(list(machine.cpus)), min_size=1, max_size=2)))
     assume(free := machine.cpus - reserved)
     before = data.draw(st.just(CPUSet()) | subsets(free))
-    manifest = pod("db", str(request.cpus), numa=request.numa, cores=request.cores)
+    request = replace(request, fill="pack")
+    manifest = pod("db", str(request.cpus), numa=request.numa, cores=request.cores, cache=request.cache)
     chosen = assigned(machine, reserved, free, manifest, before)
     try:
         plain = resize(machine, free - before, before, request)

@@ -11,8 +11,9 @@ from corepin import CPUSet
 from corepin.api.node_topology import Status
 from corepin.api.policy import Policy
 from corepin.planner.capacity import NodeCapacity
+from corepin.planner.device_status import ResourceInfo
 from corepin.planner.plan import plan
-from corepin.planner.status import ResourceInfo, capacity_of, report
+from corepin.planner.status import capacity_of, report
 from corepin.topology import NumaNode
 from dev.machines import GIB, hybrid, server
 from dev.manifests import container, pod

@@ -167,6 +167,13 @@ spec:
                     - free
                     - bind
                     type: string
+                  fill:
+                    enum:
+                    - pack
+                    - balance
+                    type: string
+                    description: 'Which of equally good zones and caches is taken. pack, the default: the tightest,
+                      which keeps room for large containers. balance: the emptiest, which spreads replicas out.'
                 type: object
                 description: For pods that don't say. A change applies to containers placed from then on.
                 default: {}

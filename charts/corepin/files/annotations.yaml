@@ -48,10 +48,10 @@ variables:
     == ''CronJob'' ? dyn(oldObject).spec.jobTemplate.spec.template : dyn(oldObject).spec.template).?metadata.orValue({})'
 - name: annotationsAllowed
   expression: '{"pin": ["true", "false"], "numa": ["pack", "distribute", "single"], "cores": ["pack", "whole", "spread"],
-    "core-type": ["performance", "efficiency", "core", "atom", "lowpower", "big", "mid", "little"], "memory": ["free",
-    "bind"], "isolated": ["false", "true"], "cpu-burst": ["none", "kernel", "quota", "auto"], "interrupts": ["keep",
-    "away"], "load-balancing": ["true", "false"], "wake-latency": [], "governor": ["performance", "powersave", "schedutil",
-    "ondemand", "conservative", "userspace"]}'
+    "cache": ["pack", "single"], "smt": ["use", "idle"], "core-type": ["performance", "efficiency", "core", "atom",
+    "lowpower", "big", "mid", "little"], "memory": ["free", "bind"], "isolated": ["false", "true"], "cpu-burst":
+    ["none", "kernel", "quota", "auto"], "interrupts": ["keep", "away"], "load-balancing": ["true", "false"], "wake-latency":
+    [], "governor": ["performance", "powersave", "schedutil", "ondemand", "conservative", "userspace"]}'
 - name: annotationsChanged
   expression: variables.pod.?annotations.orValue({}).filter(key, key.matches('^([^/]*[.])?corepin[.]dev/') && !(key
     in variables.oldPod.?annotations.orValue({}) && variables.oldPod.?annotations.orValue({})[key] == variables.pod.annotations[key]))
@@ -75,8 +75,9 @@ variables:
 validations:
 - expression: size(variables.annotationsUnknown) == 0
   messageExpression: '''unknown annotation '' + variables.annotationsUnknown[0] + ''; the known annotations are
-    corepin.dev/pin, corepin.dev/numa, corepin.dev/cores, corepin.dev/core-type, corepin.dev/memory, corepin.dev/isolated,
-    corepin.dev/cpu-burst, corepin.dev/interrupts, corepin.dev/load-balancing, corepin.dev/wake-latency, corepin.dev/governor'''
+    corepin.dev/pin, corepin.dev/numa, corepin.dev/cores, corepin.dev/cache, corepin.dev/smt, corepin.dev/core-type,
+    corepin.dev/memory, corepin.dev/isolated, corepin.dev/cpu-burst, corepin.dev/interrupts, corepin.dev/load-balancing,
+    corepin.dev/wake-latency, corepin.dev/governor'''
 - expression: size(variables.annotationsBad) == 0
   messageExpression: 'variables.annotationsBad[0] + '' must be '' + (size(variables.annotationsAllowed[variables.annotationsBad[0].split(''/'')[1]])
     == 0 ? ''a whole number of microseconds, of up to nine digits'' : ''one of '' + variables.annotationsAllowed[variables.annotationsBad[0].split(''/'')[1]].join('',

@@ -18,6 +18,8 @@ rules:
   - {apiGroups: [corepin.dev], resources: [cpupolicies], verbs: [list, watch]}
   - {apiGroups: [corepin.dev], resources: [nodetopologies], verbs: [list, watch, create, patch]}
   - {apiGroups: [corepin.dev], resources: [nodetopologies/status], verbs: [patch]}
+  - {apiGroups: [resource.k8s.io], resources: [resourceclaims], verbs: [get]}
+  - {apiGroups: [resource.k8s.io], resources: [resourceslices], verbs: [list, watch]}
   - apiGroups: [topology.node.k8s.io]
     resources: [noderesourcetopologies]
     verbs: [get, list, watch, create, update, delete]

@@ -9,6 +9,7 @@ rules:
   - {apiGroups: [corepin.dev], resources: [nodetopologies], verbs: [list, watch]}
   - {apiGroups: [""], resources: [pods], verbs: [get, list, watch]}
   - {apiGroups: [""], resources: [pods/binding], verbs: [create]}
+  - {apiGroups: [resource.k8s.io], resources: [resourceclaims, deviceclasses], verbs: [get]}
 {{- end }}
 {{- if .Values.extender.nodes }}
 ---

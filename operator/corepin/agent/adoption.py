@@ -6,11 +6,12 @@ The cgroups overrule the checkpoint, which may be old or lost. The checkpoint br
 from collections.abc import Collection, Mapping
 from typing import NamedTuple
 
+from corepin.allocator import first_threads, siblings_of
 from corepin.api.base import NO_CPUS
 from corepin.planner.accumulator import Assignment
 from corepin.planner.capacity import NodeCapacity
 from corepin.planner.classes import ContainerRequest, Key
-from corepin.topology import CPUSet
+from corepin.topology import CPUSet, Topology
 
 
 class Observation(NamedTuple):
@@ -31,6 +32,7 @@ def adopt(
     def is_remembered(seen: Observation) -> bool:
         return seen.request.key in checkpoint and checkpoint[seen.request.key].cpus == seen.cpus
 
+    observations = [_with_idle_threads(capacity.topology, seen) for seen in observations]
     adopted: dict[Key, Assignment] = {}
     taken, by_pod = NO_CPUS, dict[str, CPUSet]()
     # A pool can have just the size that a waiting container asks for, so the likeliest pins go first.
@@ -52,6 +54,13 @@ def adopt(
     # A container that is restarting, or whose cpuset was reset, keeps its CPUs unless another pod has them.
     kept = {key: old for key, old in checkpoint.items() if not old.cpus & taken - by_pod.get(key[0], NO_CPUS)}
     return kept | adopted
+
+
+def _with_idle_threads(topology: Topology, seen: Observation) -> Observation:
+    """A cpuset shows only the threads that a container runs on."""
+    if seen.request.options.smt == "idle" and first_threads(topology, seen.cpus) == seen.cpus:
+        return seen._replace(cpus=seen.cpus | siblings_of(topology, seen.cpus))
+    return seen
 
 
 def _is_the_pool(capacity: NodeCapacity, seen: Observation, checkpoint: Mapping[Key, Assignment]) -> bool:

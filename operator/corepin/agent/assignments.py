@@ -4,6 +4,8 @@ import time
 from collections.abc import Mapping
 from typing import NamedTuple
 
+from corepin.api.base import NO_CPUS
+from corepin.api.pod import Device
 from corepin.planner.accumulator import Assignment
 from corepin.planner.classes import ClassifiedPod, ContainerRequest, Key
 
@@ -12,7 +14,7 @@ SETTLING_SECONDS = 5  # For this long a new container can still be moved to its 
 
 class _Origin(NamedTuple):
     time: float
-    device_zones: frozenset[int]  # These were known when the assignment was made.
+    devices: tuple[Device, ...]  # These were known when the assignment was made.
 
 
 class AssignmentStore:
@@ -34,25 +36,35 @@ class AssignmentStore:
         self.current, self._origins = assignments, {}
 
     def to_keep(self, pods: Mapping[str, ClassifiedPod]) -> Mapping[Key, Assignment]:
-        """Leaves out a new assignment whose container's devices turn out to be elsewhere."""
-        misplaced = {key for key in self._origins if self._is_misplaced(_request(pods, key))}
-        return {key: old for key, old in self.current.items() if key not in misplaced}
+        """Empties the assignments that are to be made again, which puts them ahead of waiting containers."""
+        return {**self.current, **dict.fromkeys(self._outdated(pods), Assignment(NO_CPUS))}
 
     def commit(self, assignments: Mapping[Key, Assignment], pods: Mapping[str, ClassifiedPod]) -> None:
-        new = assignments.keys() - self.to_keep(pods).keys()
+        changed = assignments.keys() - (self.current.keys() - self._outdated(pods))
         self._origins = {key: origin for key, origin in self._origins.items() if key in assignments}
-        for request in filter(None, (_request(pods, key) for key in new)):
-            self._origins[request.key] = _Origin(time.monotonic(), request.container.device_zones)
+        for request in filter(None, (_request(pods, key) for key in changed)):
+            made = self._origins[request.key].time if request.key in self._origins else time.monotonic()
+            self._origins[request.key] = _Origin(made, request.devices)
         self.current, self.moved = assignments, frozenset(assignments.keys() & self.moved)
 
     def is_new(self, key: Key) -> bool:
         return key in self._origins and time.monotonic() - self._origins[key].time < SETTLING_SECONDS
 
-    def _is_misplaced(self, request: ContainerRequest | None) -> bool:
-        if not request or not (zones := request.container.device_zones):
-            return False
-        movable = not request.container.id or self.is_new(request.key)
-        return movable and zones != self._origins[request.key].device_zones
+    def _outdated(self, pods: Mapping[str, ClassifiedPod]) -> set[Key]:
+        """Returns the new assignments whose devices have become known since they were made.
+
+        Such an assignment may have kept a container that has yet to start from its own devices.
+        """
+        movable = [
+            request
+            for key in self._origins
+            if (request := _request(pods, key)) and request.devices
+            if not request.container.id or self.is_new(key)
+        ]
+        outdated = {
+            request.key for request in movable if request.devices != self._origins[request.key].devices
+        }
+        return outdated and outdated | {request.key for request in movable if not request.container.id}
 
 
 def _request(pods: Mapping[str, ClassifiedPod], key: Key) -> ContainerRequest | None:

@@ -39,6 +39,8 @@ def make_plan(
 ) -> Plan:
     """Unless the agent is enforcing, the plan only describes who holds which CPUs."""
     capacity, pods = snapshot.policy.capacity, snapshot.pods.values()
+    if snapshot.mapped_pages:
+        capacity = replace(capacity, mapped_pages=snapshot.mapped_pages)
     if mode.enforcing:
         size = snapshot.usage.best_effort_size
         return plan(capacity, pods, assignments, size, before=before, can_refuse=snapshot.nri.connected)

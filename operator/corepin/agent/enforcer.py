@@ -198,7 +198,7 @@ class Enforcer:
         if context.intent is Intent.ENFORCE and NODE not in failed:
             self._known_cpus = known_cpus = context.topology.cpus
             if context.layout.version == 1:  # The QoS cgroups lack these, so the next agent must add them.
-                known_cpus -= CPUSet.union(placement.cpus for _, placement in pinned)
+                known_cpus -= CPUSet.union(placement.held for _, placement in pinned)
         files = {placement.request.key: self._file(placement, cpusets.FILE) for _, placement in pinned}
         return Enforced(
             frozenset(key for key, path in files.items() if engine.holds(key[0], path)),

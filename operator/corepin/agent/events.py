@@ -103,4 +103,5 @@ def _warning(topic: str, reason: str, message: str) -> _Topic:
 def _place(topology: Topology, placement: Placement) -> str:
     zones = ",".join(str(node.id) for node in topology.nodes_of(placement.cpus))
     bound = f", with memory bound to {placement.mems}" if placement.mems else ""
-    return f"CPUs {placement.cpus} ({len(placement.cpus)} on NUMA node {zones}){bound}"
+    idle = f", with their sibling threads {placement.idle} idle" if placement.idle else ""
+    return f"CPUs {placement.cpus} ({len(placement.cpus)} on NUMA node {zones}){idle}{bound}"

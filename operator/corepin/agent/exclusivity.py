@@ -45,9 +45,10 @@ class PartitionMonitor:
         return before.keys() != self._failed.keys()
 
     def unpartitioned(self, pinned: Iterable[Placement], enabled: bool) -> CPUSet:
-        """The CPUs of a container that has yet to start count as a partition."""
+        """A container that has yet to start counts as a partition. Idle threads can't be part of one."""
         return CPUSet.union(
-            placement.cpus
+            placement.idle
+            if enabled and placement.qos == "LSE" and placement.request.key not in self._failed
+            else placement.held
             for placement in pinned
-            if not enabled or placement.qos != "LSE" or placement.request.key in self._failed
         )

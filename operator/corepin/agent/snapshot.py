@@ -10,8 +10,10 @@ from corepin.kube.node import Node
 from corepin.nri import other_plugin
 from corepin.nri.connection import NRIConnection, NRIState
 from corepin.nri.pods import RefusedResize
+from corepin.planner.capacity import Memory
 from corepin.planner.classes import ClassifiedPod, Key
 from corepin.sources.devices import Allocations, PodResources
+from corepin.sources.dra import DRASource, DRAState
 from corepin.sources.handover import Handover, KubeletRecord
 from corepin.sources.host import HostSource, HostState
 from corepin.sources.pods import ApiPod, PodStore
@@ -48,6 +50,8 @@ class Snapshot(NamedTuple):
     refused_resizes: Mapping[Key, RefusedResize]
     allocations: Allocations
     allocations_error: str
+    dra: DRAState
+    mapped_pages: Memory
     usage: UsageState
     stored: StoredState
     publish_only: bool
@@ -56,13 +60,14 @@ class Snapshot(NamedTuple):
 
 @dataclass
 class Sources:
-    """Takes snapshots. It also asks the kubelet about devices again when a pod's change calls for that."""
+    """Takes snapshots. When pods change, it also has their devices and the hugepages read again."""
 
     host: HostSource
     policy: PolicySource
     pods: PodStore
     nri: NRIConnection
     devices: PodResources
+    dra: DRASource
     usage: UsageController
     handover: Handover
     journal: Journal
@@ -73,8 +78,9 @@ class Sources:
         host, marks = self.host.state, self.journal.marks
         self.handover.observe(host, self.devices.latest)
         self.pods.set_allocations(self.devices.latest.pods)
+        self.pods.set_dra(self.dra.latest)
         if (pods := self.pods.current()) is not self._last_pods:
-            self._refresh_devices(pods)
+            self._follow_pods(pods)
         informers = (self.pods.informer, self.policy.policies, self.policy.nodes)
         api = ApiState(
             self.policy.nodes.only,
@@ -96,13 +102,17 @@ class Sources:
             self.pods.runtime.refused_resizes,
             self.devices.latest,
             self.devices.error,
+            self.dra.latest,
+            self.host.mapped_pages,
             self.usage.state,
             StoredState(self.journal.loaded, has_changes, foreign, self.journal.error),
             self.publish_only,
             self.handover.record,
         )
 
-    def _refresh_devices(self, pods: Mapping[str, ClassifiedPod]) -> None:
+    def _follow_pods(self, pods: Mapping[str, ClassifiedPod]) -> None:
+        self.host.poll_hugepages()
+        self.dra.want(known.pod for known in pods.values() if known.pod.claims)
         changed = (known.pod for uid, known in pods.items() if known is not self._last_pods.get(uid))
         wants_devices = any(container.devices for pod in changed for container in pod.containers)
         if wants_devices or self.devices.latest.devices or self.host.state.cpu_manager.in_charge:

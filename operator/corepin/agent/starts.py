@@ -33,8 +33,8 @@ class StartTracker:
                     answers[container_id] = self.started_pinned[container_id]
                 elif request.container.running and (layers := self._find(uid, container_id)):
                     cpus = layout.cpuset(layers[0]) or layout.cpuset(self._cgroups.pods[uid])
-                    assignment = plan.assignments.get(request.key)
-                    answers[container_id] = assignment is not None and assignment.cpus == cpus
+                    placement = plan.placements[uid][request.position]
+                    answers[container_id] = placement.pinned and placement.cpus == cpus
                 if (pod.label or request.hard) and not answers.get(container_id, True):
                     unpinned.add(request.key)
         if answers != self.started_pinned:

@@ -22,7 +22,12 @@ from corepin.sources.kubelet import Config
 
 def build_status(view: AgentView, ready: Condition, agent_pod: str | None) -> Status:
     snapshot, mode = view.decision.snapshot, view.decision.mode
-    status = report(_as_published(view.decision), snapshot.allocations.devices)
+    status = report(
+        _as_published(view.decision),
+        snapshot.allocations.devices,
+        snapshot.dra.inventory,
+        snapshot.mapped_pages,
+    )
     bursts = mode.enforcing and status.policy.spec.burst.enabled
     assignments = [_as_enforced(view, assignment) for assignment in status.assignments]
     return status.model_copy(
@@ -46,8 +51,9 @@ def build_status(view: AgentView, ready: Condition, agent_pod: str | None) -> St
 
 def find_problems(view: AgentView, watch_error: str, checkpoint_error: str) -> list[Problem]:
     snapshot, plan = view.decision.snapshot, view.decision.plan
-    needs_devices = any(request.container.devices for pod in plan.pods for request in pod.exclusive)
-    no_devices = needs_devices and snapshot.allocations_error
+    pinning = [classified.pod for classified in plan.pods if classified.exclusive]
+    no_devices = any(c.devices for pod in pinning for c in pod.containers) and snapshot.allocations_error
+    no_claims = any(pod.claims for pod in pinning) and snapshot.dra.error
     problems = [
         Problem("InternalError", view.error),
         Problem("BadPolicy", snapshot.policy.error),
@@ -56,6 +62,9 @@ def find_problems(view: AgentView, watch_error: str, checkpoint_error: str) -> l
         Problem("NRIFailing", snapshot.nri.cause if snapshot.nri.phase == "failing" else ""),
         Problem("WatchFailing", watch_error),
         Problem("NoDevices", f"{no_devices}; check the chart's host paths" if no_devices else ""),
+        Problem(
+            "NoClaims", f"CPUs are chosen without the pods' DRA devices: {no_claims}" if no_claims else ""
+        ),
         Problem("NoState", snapshot.stored.error or checkpoint_error),
     ]
     return [problem for problem in problems if problem.message]

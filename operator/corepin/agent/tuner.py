@@ -154,7 +154,7 @@ def _tuned_containers(decision: Decision) -> list[TunedContainer] | None:
     if decision.intent is Intent.ENFORCE and not policy.tunes:
         return []
     asking = [
-        (pod.pod.namespace, TunedContainer(request.key, placement.cpus, request.options))
+        (pod.pod.namespace, TunedContainer(request.key, placement.held, request.options, placement.idle))
         for pod in plan.pods
         if pod.exclusive
         for placement in plan.placements.get(pod.pod.uid, ())

@@ -38,6 +38,7 @@ from corepin.nri.other_plugin import OtherPlugin
 from corepin.nri.records import Records
 from corepin.planner.accumulator import Assignment
 from corepin.sources.devices import PodResources
+from corepin.sources.dra import DRASource
 from corepin.sources.handover import Handover
 from corepin.sources.host import HostSource
 from corepin.sources.pods import PodStore
@@ -77,6 +78,7 @@ class Agent:
             pods,
             nri,
             devices,
+            DRASource(options.node_name, root, queue.wake),
             usage,
             Handover(),
             journal,
@@ -134,6 +136,8 @@ class Agent:
             watch(self._client, self.informers),
             self._sources.pods.confirm(self._client),
             self._sources.devices.run(),
+            self._sources.dra.watch_slices(self._client),
+            self._sources.dra.read_claims(self._client),
             self._sources.nri.run(self._plugin),
             self.reporter.watch_resource_topologies(),
             self.reporter.publisher.run(),

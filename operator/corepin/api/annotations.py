@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterator, Mapping
 from typing import Any, Literal, NamedTuple, get_args
 
-from corepin.allocator import CorePolicy, NumaPolicy
+from corepin.allocator import CachePolicy, CorePolicy, NumaPolicy
 from corepin.api import crio
 from corepin.api.base import GROUP, quote
 from corepin.api.policy import BurstMode, MemoryPolicy
@@ -21,6 +21,8 @@ KEYS: dict[str, tuple[str, ...]] = {
     "pin": ("true", "false"),
     "numa": get_args(NumaPolicy),
     "cores": get_args(CorePolicy),
+    "cache": get_args(CachePolicy),
+    "smt": ("use", "idle"),
     "core-type": (*TIERS, "core", "atom", "lowpower", "big", "mid", "little"),
     "memory": get_args(MemoryPolicy),
     "isolated": ("false", "true"),
@@ -72,6 +74,8 @@ class Options(NamedTuple):
     load_balancing: bool = True
     wake_latency: int | None = None
     governor: str | None = None
+    cache: CachePolicy = "pack"
+    smt: Literal["use", "idle"] = "use"
 
 
 class Annotations:
@@ -99,7 +103,8 @@ class Annotations:
         return self._scopes.keys() - {""}
 
     def options(self, container: str) -> Options:
-        return Options(**self._scopes[""] | self._scopes.get(container, {}))
+        options = Options(**self._scopes[""] | self._scopes.get(container, {}))
+        return options._replace(cores="whole") if options.smt == "idle" else options
 
     def _read(self, key: str, text: str) -> None:
         name = key.partition("/")[2]

@@ -9,10 +9,11 @@ from pydantic import BeforeValidator, ConfigDict, Field, PlainValidator, model_v
 
 from corepin.api.annotations import relevant
 from corepin.api.base import Model, Object, quote
-from corepin.api.pod import Container, KubernetesQoS, Pod, Role
+from corepin.api.pod import ClaimReference, Container, KubernetesQoS, Pod, Role
 from corepin.api.quantity import is_memory, millis
 
 MIRROR_OF = "kubernetes.io/config.mirror"
+EXTENDED_ALIAS = "(extended resources)"  # No entry of resourceClaims can have this name.
 # In YAML, a key with nothing after it is null.
 type Many[T] = Annotated[list[T], BeforeValidator(lambda value: [] if value is None else value)]
 type OrEmpty[T] = Annotated[T, BeforeValidator(lambda value: {} if value is None else value)]
@@ -20,9 +21,26 @@ Amount = Annotated[int, PlainValidator(lambda value: 0 if value is None else mil
 Amounts = OrEmpty[dict[str, Amount]]
 
 
+class Claim(Model):
+    """An entry in any of the lists by which a pod or a container refers to ResourceClaims."""
+
+    name: str
+    request: str | None = None
+    resource_claim_name: str | None = None
+    resource_claim_template_name: str | None = None
+
+
+class ExtendedClaim(Model):
+    """The claim that the scheduler makes when DRA serves a container's extended resources."""
+
+    resource_claim_name: str
+    request_mappings: Many[dict[str, str]] = Field(default_factory=list)
+
+
 class Resources(Model):
     requests: Amounts = Field(default_factory=dict)
     limits: Amounts = Field(default_factory=dict)
+    claims: tuple[Claim, ...] | None = None
 
     @property
     def asked(self) -> dict[str, int]:
@@ -69,6 +87,7 @@ class Spec(Model):
     runtime_class_name: str | None = None
     priority_class_name: str | None = None
     restart_policy: str | None = None
+    resource_claims: tuple[Claim, ...] | None = None
 
     @model_validator(mode="after")
     def _names_are_unique(self) -> Self:
@@ -110,6 +129,8 @@ class Status(Model):
     container_statuses: Many[ContainerStatus] = Field(default_factory=list)
     init_container_statuses: Many[ContainerStatus] = Field(default_factory=list)
     ephemeral_container_statuses: Many[ContainerStatus] = Field(default_factory=list)
+    resource_claim_statuses: tuple[Claim, ...] | None = None
+    extended_resource_claim_status: ExtendedClaim | None = None
 
 
 class Manifest(Model):
@@ -140,7 +161,24 @@ def read_pod(manifest: Mapping[str, object]) -> Pod:
         ended=pod.status.phase in ("Succeeded", "Failed"),
         terminating=not mirrored and _is_terminating(pod),
         object_uid=metadata.uid,
+        claims=tuple(_claims(spec, pod.status)),
     )
+
+
+def _claims(spec: Spec, status: Status) -> Iterator[ClaimReference]:
+    made = {claim.name: claim.resource_claim_name for claim in status.resource_claim_statuses or ()}
+    for claim in spec.resource_claims or ():
+        name = claim.resource_claim_name or made.get(claim.name)
+        yield ClaimReference(claim.name, name or "", claim.resource_claim_template_name or "")
+    if extended := status.extended_resource_claim_status:
+        yield ClaimReference(EXTENDED_ALIAS, extended.resource_claim_name)
+
+
+def _claims_of(container: ContainerSpec, status: Status) -> Iterator[tuple[str, str]]:
+    yield from ((claim.name, claim.request or "") for claim in container.resources.claims or ())
+    for mapping in extended.request_mappings if (extended := status.extended_resource_claim_status) else ():
+        if mapping.get("containerName") == container.name:
+            yield EXTENDED_ALIAS, mapping.get("requestName", "")
 
 
 def _is_terminating(pod: Manifest) -> bool:
@@ -200,6 +238,7 @@ def _containers(spec: Spec, pod: Status) -> Iterator[Container]:
             next_limit=wanted * (wanted != limit),
             memory={name: amount for name, amount in asked.items() if is_memory(name)},
             devices={name: amount for name, amount in asked.items() if "/" in name},
+            claims=tuple(_claims_of(container, pod)),
             id=status.container_id.rpartition("/")[2],
             running="running" in status.state,
             finished=isinstance(ended, dict) and (role != "init" or ended.get("exitCode") == 0),

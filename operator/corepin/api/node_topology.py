@@ -40,13 +40,31 @@ class Cost(Model):
 
 class Resource(Model):
     name: str
-    """cpu, memory, hugepages-SIZE, a device, or corepin.dev/cpu-TYPE."""
+    """cpu, memory, hugepages-SIZE, a device plugin's resource, a DRA driver, or corepin.dev/cpu-TYPE."""
     capacity: str
     """The zone's total amount."""
     allocatable: str
     """The capacity less reserved CPUs, or less the memory set aside as hugepages."""
     available: str
-    """The allocatable less what pinned containers hold, or less the devices in use."""
+    """The allocatable less what pinned containers hold and the hugepages that others use, or less the
+    devices in use."""
+    mapped: str | None = None
+    """For hugepages, how much the kernel has handed out, if any."""
+
+
+class Device(Model):
+    resource: str
+    """Its DRA driver, or its device plugin's resource."""
+    name: str
+    """Its name or ID there."""
+    pool: str | None = None
+    """Its DRA pool."""
+    zones: CPUList | None = None
+    """The zones that it is attached to, if they are known."""
+    available: bool = False
+    """Another claim can have it."""
+    used_by: list[str] | None = None
+    """NAMESPACE/POD/CONTAINER of each container that has it."""
 
 
 class Zone(Model):
@@ -106,6 +124,8 @@ class Assignment(ContainerStatus):
     """LSE or LSR."""
     cpus: CPUList
     """Its CPUs. Those that an init container uses first are listed under that one until it has finished."""
+    idle: CPUList | None = None
+    """With smt: idle, those of its CPUs that it holds and doesn't run on."""
     later: dict[str, CPUList] | None = None
     """For an init container, the containers of its pod that take some of these CPUs next, with those CPUs."""
     memory_zones: CPUList | None = None
@@ -187,6 +207,9 @@ class Status(Model):
     """The core types, under the names that Node Feature Discovery uses."""
     zones: list[Zone]
     """Every NUMA node, by id. Each CPU is in exactly one."""
+    devices: list[Device] | None = None
+    """DRA devices in the order of their ResourceSlices, and the device plugins' devices that are in use. At
+    most 512 are listed."""
     pools: Pools = Field(default_factory=Pools)
     """The CPUs that no container holds."""
     assignments: list[Assignment] = Field(default=[])

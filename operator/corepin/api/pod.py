@@ -1,13 +1,30 @@
 """The model of a pod, whether it comes from the API server, the runtime or a file."""
 
 import re
-from collections.abc import Mapping
-from dataclasses import dataclass, field
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from typing import Literal
 
 KubernetesQoS = Literal["Guaranteed", "Burstable", "BestEffort"]
 Role = Literal["init", "sidecar", "app", "ephemeral"]
 _SANDBOXED = re.compile("kata|firecracker|gvisor|runsc", re.IGNORECASE)
+
+
+@dataclass(frozen=True, slots=True)
+class Device:
+    resource: str  # a DRA driver, or a device plugin's extended resource
+    name: str
+    zones: tuple[int, ...] = ()  # the NUMA zones that it is attached to, if they are known
+    pool: str = ""  # Only a DRA device has one.
+
+
+@dataclass(frozen=True, slots=True)
+class ClaimReference:
+    """Names a ResourceClaim in the pod's namespace."""
+
+    alias: str  # the pod's own name for it
+    name: str = ""  # It is empty until the claim has been made from its template.
+    template: str = ""
 
 
 @dataclass(frozen=True, slots=True)
@@ -19,10 +36,15 @@ class Container:
     next_limit: int = 0  # the limit that a pending resize asks for
     memory: Mapping[str, int] = field(default_factory=dict)  # bytes of memory and hugepages requested
     devices: Mapping[str, int] = field(default_factory=dict)  # extended resources requested
-    device_zones: frozenset[int] = frozenset()  # the NUMA zones of its allocated devices
+    claims: tuple[tuple[str, str], ...] = ()  # each a claim's alias, and one request of it or ""
+    attached: tuple[Device, ...] = ()  # the devices that it was given
     id: str = ""  # the runtime's ID for its latest run
     running: bool = False
     finished: bool = False  # it has ended, and is not waiting to be restarted
+
+    @property
+    def wants_devices(self) -> bool:
+        return bool(self.devices or self.claims)
 
 
 @dataclass(frozen=True, slots=True)
@@ -43,6 +65,12 @@ class Pod:
     terminating: bool = False  # the kubelet stops its containers, or is about to
     object_uid: str = ""  # the UID of its API object, which for a static pod is the mirror pod
     released: tuple[str, ...] = ()  # containers that have been given `pin: "false"` since the pod started
+    claims: tuple[ClaimReference, ...] = ()
+
+    def with_devices(self, devices: Mapping[str, Sequence[Device]]) -> Pod:
+        """Attaches devices, given by container name."""
+        containers = (replace(c, attached=tuple(devices.get(c.name, ()))) for c in self.containers)
+        return replace(self, containers=tuple(containers))
 
     @property
     def sandboxed(self) -> bool:

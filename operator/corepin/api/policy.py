@@ -15,7 +15,7 @@ from pydantic import (
 )
 from pydantic_core import PydanticUseDefault
 
-from corepin.allocator import CorePolicy, NumaPolicy
+from corepin.allocator import CorePolicy, FillPolicy, NumaPolicy
 from corepin.api.base import STORED, CPUList, Model, Object, describe
 
 MemoryPolicy = Literal["free", "bind"]
@@ -146,6 +146,9 @@ class Placement(Settings):
     """pack: whole cores first. whole: whole cores or nothing. spread: one thread per core first."""
     memory: MemoryPolicy = "free"
     """free: cpuset.mems is left alone. bind: memory comes from the chosen nodes, where it must fit."""
+    fill: FillPolicy | None = None
+    """Which of equally good zones and caches is taken. pack, the default: the tightest, which keeps room for
+    large containers. balance: the emptiest, which spreads replicas out."""
 
 
 class Labels(Settings):

@@ -1,7 +1,7 @@
 """Keeps the host's processes and new pods off the pinned CPUs that no partition protects.
 
-Those are the CPUs of LSR containers, and all pinned CPUs on a node without partitions. The QoS cgroups are
-confined, and on cgroup v2 the host's top-level cgroups too. Guaranteed pods have no QoS cgroup.
+Those are the CPUs of LSR containers, idle threads, and all pinned CPUs on a node without partitions. The QoS
+cgroups are confined, and on cgroup v2 the host's top-level cgroups too. Guaranteed pods have no QoS cgroup.
 
 On v1 every cpuset lists its CPUs, and hotplug rewrites the list. So a QoS cgroup simply follows kubepods,
 unless the administrator had narrowed it when the agent took over.
@@ -79,7 +79,7 @@ def for_node(context: Context, node: NodeInputs) -> Iterator[Setting]:
 def _excluded(context: Context, node: NodeInputs, cgroup: str) -> CPUSet:
     shares_lsr = context.layout.qos.get(cgroup) == "besteffort"
     return node.unpartitioned & CPUSet.union(
-        placement.cpus
+        placement.idle if shares_lsr and placement.qos == "LSR" else placement.held
         for pod_cgroup, placement in (node.pinned if context.intent is Intent.ENFORCE else ())
-        if os.path.dirname(pod_cgroup) != cgroup and not (shares_lsr and placement.qos == "LSR")
+        if os.path.dirname(pod_cgroup) != cgroup
     )

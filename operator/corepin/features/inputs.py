@@ -5,6 +5,7 @@ from enum import Enum, auto
 from typing import NamedTuple
 
 from corepin.api.annotations import Options
+from corepin.api.base import NO_CPUS
 from corepin.api.pod import Pod
 from corepin.api.policy import PolicySpec
 from corepin.host.cgroups import Layout, PodCgroup
@@ -71,6 +72,7 @@ class TunedContainer(NamedTuple):
     key: Key
     cpus: CPUSet
     options: Options
+    idle: CPUSet = NO_CPUS  # It holds these of its CPUs, and doesn't run on them.
 
 
 class FrequencyPolicy(NamedTuple):

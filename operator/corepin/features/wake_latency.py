@@ -13,7 +13,8 @@ def for_tuning(tuning: TuningInputs) -> Iterator[TuningSetting]:
         if (latency := container.options.wake_latency) is None:
             continue
         value = str(latency or "n/a")  # To the kernel, 0 allows every sleep state, and n/a allows none.
-        for cpu in container.cpus - done:
+        # An idle thread that never slept would poll, and take cycles from the container's thread.
+        for cpu in container.cpus - container.idle - done:
             path = f"{tuning.host.root}/{sysfs.CPUS}/cpu{cpu}/power/pm_qos_resume_latency_us"
             yield ValueSetting(path, annotation="wake-latency", cpus=CPUSet.of([cpu]), value=value)
         done |= container.cpus

@@ -74,7 +74,7 @@ def _zones_for_scheduler(zones: list[Zone], indexed: bool) -> list[Zone]:
 
 def _zone_resources(resources: Mapping[str, None], zone: Zone) -> list[Object]:
     """The scheduler rules out any set of zones in which one doesn't list a resource."""
-    own = {resource.name: resource.dump() for resource in zone.resources}
+    own = {resource.name: resource.model_dump(exclude={"mapped"}) for resource in zone.resources}
     return [
         own.get(name) or {"name": name, "capacity": "0", "allocatable": "0", "available": "0"}
         for name in resources

@@ -75,7 +75,7 @@ class Records:
 
     def on_create(self, uid: str, placement: Placement) -> api.Resources | None:
         """A container with devices gets no record, because an update to correct it could take them away."""
-        if not placement.pinned or placement.request.container.devices:
+        if not placement.pinned or placement.request.container.wants_devices:
             return None
         self._journal.mark(cpusets.MARK, f"{KIND}.{uid}", *[f"{memory.KIND}.{uid}"] * bool(placement.mems))
         return api.Resources(cpu=api.Resources.CPU(cpus=str(placement.cpus), mems=str(placement.mems)))
@@ -106,7 +106,7 @@ class Records:
                 continue
             # `runc update` drops the devices that a hook added. Only the API server knows who has any.
             pod, container = targets.pods[record.uid].pod, placement.request.container
-            if container.devices or not (undoing or pod.object_uid):
+            if container.wants_devices or not (undoing or pod.object_uid):
                 continue
             wanted = self._cpuset(targets, placement, record)
             if undoing and recorded.quota.value == NO_QUOTA and container.limit:

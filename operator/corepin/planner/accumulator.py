@@ -6,12 +6,14 @@ from dataclasses import replace
 from functools import cached_property
 from typing import NamedTuple
 
-from corepin.allocator import Request, allocate, siblings_of
+from corepin.allocator import Request, allocate, first_threads, siblings_of
 from corepin.api.base import NO_CPUS
+from corepin.planner.beside_devices import memory_zones
 from corepin.planner.capacity import Memory, NodeCapacity
 from corepin.planner.classes import ClassifiedPod, ContainerRequest, Key
 from corepin.planner.floors import Floor, floors
-from corepin.topology import CPUSet
+from corepin.planner.memory import ZoneMemory
+from corepin.topology import CPUSet, Topology
 
 
 class Assignment(NamedTuple):
@@ -26,11 +28,9 @@ class Accumulator:
     def __init__(self, capacity: NodeCapacity, pool_requests: Mapping[str, int] = frozendict()) -> None:
         self.capacity, self.topology = replace(capacity, requests=pool_requests), capacity.topology
         self.assignments: dict[Key, Assignment] = {}
-        self.memory = {zone: dict(amounts) for zone, amounts in capacity.memory.items()}
+        self.memory = ZoneMemory(capacity)
         self.taken = NO_CPUS
         self._lse = self._withheld = NO_CPUS
-        # A charge is a zone, a resource and a number of bytes.
-        self._charges: dict[Key, list[tuple[int, str, int]]] = {}
 
     @cached_property
     def reserved_siblings(self) -> CPUSet:
@@ -67,13 +67,12 @@ class Accumulator:
     def memory_for(self, classified: ClassifiedPod, request: ContainerRequest) -> Memory:
         """Returns the free memory. An init container can also use the memory of later containers."""
         if request.container.role != "init":
-            return self.memory
-        memory = {zone: dict(amounts) for zone, amounts in self.memory.items()}
-        for other in classified.exclusive:
-            if _never_run_together(request, other):
-                for zone, resource, amount in self._charges.get(other.key, ()):
-                    memory[zone][resource] += amount
-        return memory
+            return self.memory.free
+        return self.memory.without(o.key for o in classified.exclusive if _never_run_together(request, o))
+
+    def host_zones(self, request: ContainerRequest, assignment: Assignment) -> CPUSet:
+        """Returns the zones that the container's own pages come from, if its memory is bound."""
+        return assignment.mems - memory_zones(self.topology, request.container.attached)
 
     def assigned_to(self, classified: ClassifiedPod) -> CPUSet:
         return CPUSet.union(
@@ -122,35 +121,25 @@ class Accumulator:
             self._withheld = NO_CPUS
 
     def take(self, request: ContainerRequest, assignment: Assignment) -> None:
+        cpus, mems = assignment
+        if mems and request.container.attached:
+            assignment = Assignment(cpus, mems | memory_zones(self.topology, request.container.attached))
         self.assignments[request.key] = assignment
-        self.taken |= assignment.cpus
-        if request.qos != "LSR":
-            self._lse |= assignment.cpus
+        self.taken |= cpus
+        self._lse |= cpus if request.qos != "LSR" else idle_threads(self.topology, request, cpus)
         # An init container frees its memory before later containers start, so it is not charged.
         if request.container.role != "init":
-            zones = assignment.mems or [node.id for node in self.topology.nodes_of(assignment.cpus)]
-            self._charges[request.key] = self._charge(zones, request.container.memory)
+            self.memory.charge(request, cpus, mems and self.host_zones(request, assignment))
 
     def release(self, classified: ClassifiedPod, requests: Iterable[ContainerRequest]) -> None:
         """Removes the assignments of some of a pod's containers."""
         before = self.assigned_to(classified)
         for request in requests:
             self.assignments.pop(request.key, None)
-            for zone, resource, amount in self._charges.pop(request.key, ()):
-                self.memory[zone][resource] += amount
+            self.memory.refund(request.key)
         freed = before - self.assigned_to(classified)
         self.taken -= freed
         self._lse -= freed
-
-    def _charge(self, zones: Iterable[int], needs: Mapping[str, int]) -> list[tuple[int, str, int]]:
-        charges = []
-        for resource, amount in needs.items():
-            for zone in zones:
-                if charge := min(self.memory.get(zone, {}).get(resource, 0), amount):
-                    self.memory[zone][resource] -= charge
-                    amount -= charge
-                    charges.append((zone, resource, charge))
-        return charges
 
     def left(self) -> NodeCapacity:
         capacity = self.capacity
@@ -161,8 +150,14 @@ class Accumulator:
             free=capacity.free - self.taken,
             shared=shared,
             best_effort=(capacity.best_effort - self._lse) | shared,
-            memory=self.memory,
+            memory=self.memory.free,
+            mapped_pages=frozendict(),
         )
+
+
+def idle_threads(topology: Topology, request: ContainerRequest, cpus: CPUSet) -> CPUSet:
+    """Returns the CPUs that the container holds and doesn't run on."""
+    return cpus - first_threads(topology, cpus) if request.options.smt == "idle" else NO_CPUS
 
 
 def _never_run_together(one: ContainerRequest, other: ContainerRequest) -> bool:

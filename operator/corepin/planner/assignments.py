@@ -4,11 +4,13 @@ Valid assignments are kept, invalid ones are repaired, and then new containers a
 A container that has started keeps a newly reserved CPU until another can replace it.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import chain, groupby
 
 from corepin.allocator import AllocationError, satisfies
 from corepin.api.base import NO_CPUS
 from corepin.planner.accumulator import Accumulator, Assignment
+from corepin.planner.beside_devices import device_weights
 from corepin.planner.classes import ClassifiedPod, ContainerRequest, Key
 from corepin.planner.locality import PlacementError, covers
 from corepin.planner.placing import PodLimitError, cached_request, core_type_of, place
@@ -16,6 +18,7 @@ from corepin.planner.repair import repair
 from corepin.topology import CPUSet
 
 AFTER_INIT = "it gets its CPUs once the init containers have finished"
+type _PodRequest = tuple[ClassifiedPod, ContainerRequest]
 
 
 def assign(
@@ -35,12 +38,13 @@ def assign(
         repair(accumulator, classified, request, current, kept_by_others, reserved)
     for classified, request in requests if accumulator.taken & accumulator.capacity.reserved else ():
         _leave_reserved(accumulator, classified, request)
-    queue = [*invalid, *requests]  # A container that lost its CPUs goes before the waiting containers.
+    accumulator.memory.count_others_pages(pods)
     retried: set[str] = set()
     while True:
         unmet: dict[Key, str] = {}
         freed = NO_CPUS
-        for classified, request in queue:
+        # A container that lost its CPUs goes before the waiting containers.
+        for classified, request in chain(_queue(accumulator, invalid), _queue(accumulator, requests)):
             if request.key in accumulator.assignments or request.key in unmet:
                 continue
             try:
@@ -54,6 +58,20 @@ def assign(
                     freed |= taken - accumulator.taken
         if not freed:  # If CPUs were freed, a container that was skipped may fit now.
             return unmet
+
+
+def _queue(accumulator: Accumulator, requests: list[_PodRequest]) -> Iterator[_PodRequest]:
+    """Within a pod, a container that can't stay beside its devices must not take another's place there."""
+
+    def order(item: _PodRequest) -> tuple[bool, bool, bool]:
+        classified, request = item
+        near = CPUSet.union(device_weights(accumulator.topology, request.devices))
+        spills = len(near & accumulator.available(classified, request)) < request.cpus
+        return request.container.role == "init", not request.has_own_devices, spills
+
+    for _, items in groupby(requests, key=lambda item: item[0].pod.uid):
+        waiting = [item for item in items if item[1].key not in accumulator.assignments]
+        yield from sorted(waiting, key=order) if len(waiting) > 1 and waiting[0][1].devices else waiting
 
 
 def _keep(
@@ -72,6 +90,7 @@ def _keep(
         options.numa or "pack",
         options.cores or "pack",
         core_type_of(accumulator.topology, request),
+        options.cache,
     )
     available = accumulator.available(classified, request)
     valid = (
@@ -83,7 +102,11 @@ def _keep(
         and not accumulator.leaves_no_pool(current.cpus, has_started=bool(request.container.id))
         and not (classified.max_cpus and accumulator.exceeds_pod(classified, current.cpus))
         and (
-            covers(accumulator.capacity.memory, current.mems, request.container.memory)
+            covers(
+                accumulator.capacity.memory,
+                accumulator.host_zones(request, current),
+                request.container.memory,
+            )
             if current.mems
             else options.memory != "bind"
         )
@@ -167,6 +190,11 @@ def _explain(accumulator: Accumulator, request: ContainerRequest, error: Excepti
         if request.container.role == "app":
             return f"{AFTER_INIT}; until then {error}"
         return "" if request.container.role == "init" and not request.hard else str(error)
-    if not request.options.isolated:
-        return str(error)
-    return f"{error}; it asks for isolated CPUs, of which this node has {len(accumulator.topology.isolated)}"
+    causes = [str(error)]
+    if request.options.smt == "idle":
+        causes.append("smt=idle needs whole cores")
+    if request.options.isolated:
+        causes.append(
+            f"it asks for isolated CPUs, of which this node has {len(accumulator.topology.isolated)}"
+        )
+    return "; ".join(causes)

@@ -24,6 +24,8 @@ class NodeCapacity:
     fenced: CPUSet = NO_CPUS
     # What the shared pool's containers request, by core type. No placement in a pool depends on it.
     requests: Mapping[str, int] = field(default=frozendict(), compare=False)
+    # The hugepages that the kernel has handed out, to anyone. `memory` does not yet count them.
+    mapped_pages: Memory = frozendict()
 
     def reserves_for(self, namespace: str) -> bool:
         """Whether SYSTEM pods of this namespace run on the reserved CPUs."""

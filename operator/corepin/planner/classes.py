@@ -6,6 +6,7 @@ the shared pool. BE (best-effort) containers run in the shared pool and on LSR's
 on the reserved CPUs if the policy allows it.
 """
 
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
@@ -13,7 +14,7 @@ from typing import NamedTuple
 from corepin.api.annotations import CLASS_LABELS, CLASSES, Annotations, Options, QoSClass, bad_value
 from corepin.api.base import quote
 from corepin.api.manifest import peak
-from corepin.api.pod import Container, Pod
+from corepin.api.pod import Container, Device, Pod
 
 EXCLUSIVE = ("LSE", "LSR")
 # This limits one pod, because the time to place its containers grows with the square of their number.
@@ -37,6 +38,12 @@ class ContainerRequest:
     cpus: int  # The number of exclusive CPUs. It is 0 for a container in a pool.
     options: Options
     position: int = 0  # The container's index in the pod's start order.
+    # It is placed beside these devices: its own, or its pod's if it has none. Each has a zone.
+    devices: tuple[Device, ...] = ()
+
+    @property
+    def has_own_devices(self) -> bool:
+        return any(device.zones for device in self.container.attached)
 
     @property
     def hard(self) -> bool:
@@ -47,7 +54,9 @@ class ContainerRequest:
     def is_exact(self) -> bool:
         """Whether the annotations set a requirement for exclusive CPUs."""
         own = self.options
-        return own.numa == "single" or own.cores == "whole" or own.memory == "bind" or own.isolated
+        return (
+            "single" in (own.numa, own.cache) or own.cores == "whole" or own.memory == "bind" or own.isolated
+        )
 
 
 @dataclass(frozen=True)
@@ -57,7 +66,7 @@ class ClassifiedPod:
     label: str | None  # The label that set the class, or None if the Kubernetes QoS class did.
     # There is one request per container, in start order. A sandboxed pod has none.
     requests: tuple[ContainerRequest, ...]
-    # Init containers come last, because they reuse the other containers' CPUs.
+    # These are in the order in which they are placed, which doesn't depend on their order in the pod.
     exclusive: tuple[ContainerRequest, ...]
     notices: tuple[Notice, ...]
     # The pod's effective request for exclusive CPUs. It is 0 unless `exclusive` has an init container.
@@ -97,8 +106,9 @@ def classify(pod: Pod) -> ClassifiedPod:
         for name in sorted(annotations.containers - {container.name for container in pod.containers})
         if pod.object_uid  # Only the API server knows the containers that are not created yet.
     )
+    devices = _located(device for container in pod.containers for device in container.attached)
     requests = tuple(
-        _container_request(pod, position, qos, annotations.options(container.name))
+        _container_request(pod, position, qos, annotations.options(container.name), devices)
         for position, container in enumerate(pod.containers)
     )
     if (
@@ -119,7 +129,7 @@ def classify(pod: Pod) -> ClassifiedPod:
         cause = f"{len(exclusive)} containers ask for CPUs of their own; all but the first {limit} run as LS"
         notices.append(Notice("TooManyContainers", cause))
         del exclusive[limit:]
-    exclusive.sort(key=_is_init)
+    exclusive.sort(key=_placement_order)
     most = (
         peak((request.container.role, request.cpus) for request in requests)
         if exclusive and _is_init(exclusive[-1])
@@ -148,7 +158,9 @@ def _class_of(pod: Pod, notices: list[Notice]) -> tuple[QoSClass, str | None]:
     return "LSE" if pod.qos == "Guaranteed" else "LS" if pod.qos == "Burstable" else "BE", None
 
 
-def _container_request(pod: Pod, position: int, qos: QoSClass, options: Options) -> ContainerRequest:
+def _container_request(
+    pod: Pod, position: int, qos: QoSClass, options: Options, pod_devices: tuple[Device, ...]
+) -> ContainerRequest:
     container = pod.containers[position]
     key = (pod.uid, container.name)
     if container.name in pod.released:
@@ -156,7 +168,8 @@ def _container_request(pod: Pod, position: int, qos: QoSClass, options: Options)
     if qos not in EXCLUSIVE:
         return ContainerRequest(key, container, qos, 0, options, position)
     if options.pin and _has_whole_cpus(container):
-        return ContainerRequest(key, container, qos, container.request // 1000, options, position)
+        devices = pod_devices and (_located(container.attached) or pod_devices)
+        return ContainerRequest(key, container, qos, container.request // 1000, options, position, devices)
     return ContainerRequest(key, container, "LS", 0, options, position)
 
 
@@ -166,3 +179,13 @@ def _has_whole_cpus(container: Container) -> bool:
 
 def _is_init(request: ContainerRequest) -> bool:
     return request.container.role == "init"
+
+
+def _located(devices: Iterable[Device]) -> tuple[Device, ...]:
+    return tuple(dict.fromkeys(device for device in devices if device.zones))
+
+
+def _placement_order(request: ContainerRequest) -> tuple[bool, bool, int, bool, int, str]:
+    """Those with the fewest choices go first. Init containers reuse the others' CPUs, so they go last."""
+    zones = len({zone for device in request.container.attached for zone in device.zones})
+    return _is_init(request), not zones, zones, not request.hard, -request.cpus, request.container.name

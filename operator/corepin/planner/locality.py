@@ -1,12 +1,13 @@
 """Chooses a container's CPUs: near its devices and its pod's other containers, and where its memory fits."""
 
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 
 from corepin.allocator import AllocationError, Request, Zone, allocate, least_numa
 from corepin.api.quantity import format_units
 from corepin.planner.accumulator import Accumulator, Assignment
+from corepin.planner.beside_devices import Weights, beside, device_weights, rings
 from corepin.planner.capacity import Memory
 from corepin.planner.classes import ClassifiedPod, ContainerRequest
 from corepin.planner.reserved_siblings import avoid_reserved_siblings
@@ -23,6 +24,7 @@ def choose_cpus(
     request: ContainerRequest,
     cpu_request: Request,
     bind: bool,
+    memory: Memory | None = None,
 ) -> Assignment:
     """Tries the narrowest scope first. Raises AllocationError or PlacementError.
 
@@ -30,8 +32,9 @@ def choose_cpus(
     """
     topology, available = accumulator.topology, accumulator.available(classified, request)
     anywhere = allocate(topology, available, cpu_request)  # If this fails, every narrower scope fails too.
-    memory, needs = accumulator.memory_for(classified, request), request.container.memory
-    devices = list(_near_devices(topology, request.container.device_zones))
+    memory, needs = memory or accumulator.memory_for(classified, request), request.container.memory
+    weights = _weights(accumulator, classified, request)
+    devices = list(rings(topology, weights)) if weights else []
 
     def with_memory(scope: CPUSet) -> Assignment | None:
         cpus = anywhere if anywhere <= scope else allocate(topology, available & scope, cpu_request)
@@ -42,15 +45,34 @@ def choose_cpus(
             anywhere if anywhere <= scope else allocate(topology, available & scope, cpu_request)
         )
 
+    def drawbacks(cpus: CPUSet) -> tuple[bool, bool]:
+        nodes = topology.nodes_of(cpus)
+        room = sum(len(node.cpus & available) for node in nodes) - len(cpus)
+        return room < _still_to_join(accumulator, classified, request), not covers(
+            memory, [n.id for n in nodes], needs
+        )
+
+    def beside_devices(scope: CPUSet) -> Assignment | None:
+        for cpus in beside(topology, available & scope, cpu_request, weights, drawbacks):
+            if (
+                found := _with_memory(topology, memory, needs, cpus, cpu_request, cpus)
+                if bind
+                else Assignment(cpus)
+            ):
+                return found
+        return None
+
     def improved(
         first: Assignment, choose: Callable[[CPUSet], Assignment | None], scope: CPUSet
     ) -> Assignment:
-        keep = [accumulator.reusable(classified, request)]
+        keep = [accumulator.reusable(classified, request), *weights]
         best = avoid_reserved_siblings(
             accumulator, classified, request, cpu_request, first, lambda cpus: choose(cpus & scope), keep
         )
         return best if bind else Assignment(best.cpus)
 
+    if weights and (local := beside_devices(available)):
+        return improved(local, beside_devices, available)
     for scope in (*(devices or _near_pod(accumulator, classified, request, available)), available):
         with suppress(AllocationError):
             if local := with_memory(scope):
@@ -83,6 +105,8 @@ def _with_memory(
     usable = available & topology.cpus_of_type(cpu_request.core_type) if cpu_request.core_type else available
     if cpu_request.cores == "whole":
         usable = CPUSet.union(core for core in topology.cores if core <= usable)
+    if cpu_request.cache == "single":
+        usable = CPUSet.union(part for cache in topology.caches if len(part := usable & cache) >= len(cpus))
     zones = [
         Zone(node.id, {"cpu": len(node.cpus & usable), **memory.get(node.id, {})}, node.distances)
         for node in topology.nodes
@@ -97,13 +121,23 @@ def _with_memory(
     return None
 
 
-def _near_devices(topology: Topology, zones: frozenset[int]) -> Iterator[CPUSet]:
-    """Yields the CPUs of these zones, then the CPUs within each larger distance of them."""
-    if not zones:
-        return
-    distances = {node.id: min(node.distances.get(zone, 255) for zone in zones) for node in topology.nodes}
-    for limit in sorted(set(distances.values())):
-        yield CPUSet.union(node.cpus for node in topology.nodes if distances[node.id] <= limit)
+def _weights(accumulator: Accumulator, classified: ClassifiedPod, request: ContainerRequest) -> Weights:
+    """A container without devices joins the pod's other containers, and only then the pod's devices."""
+    if not request.devices or not (weights := device_weights(accumulator.topology, request.devices)):
+        return {}
+    if not request.has_own_devices:
+        used = accumulator.topology.nodes_of(accumulator.assigned_to(classified))
+        weights.update({node.cpus: weights.total() for node in used})
+    return weights
+
+
+def _still_to_join(accumulator: Accumulator, classified: ClassifiedPod, request: ContainerRequest) -> int:
+    return sum(
+        other.cpus
+        for other in classified.exclusive
+        if other is not request and other.key not in accumulator.assignments
+        if other.container.role != "init" and not other.has_own_devices
+    )
 
 
 def _near_pod(
@@ -123,11 +157,12 @@ def _for_whole_pod(
     topology = accumulator.topology
     together = [other for other in classified.exclusive if other.container.role != "init"] or [request]
     needs = sum((Counter(other.container.memory) for other in together), Counter[str]())
-    cpu_request = Request(sum(other.cpus for other in together))
+    fill = accumulator.capacity.policy.spec.placement.fill or "pack"
+    cpu_request = Request(sum(other.cpus for other in together), fill=fill)
 
     def with_memory(scope: CPUSet) -> Assignment | None:
         cpus = allocate(topology, scope, cpu_request)
-        return _with_memory(topology, accumulator.memory, needs, scope, cpu_request, cpus)
+        return _with_memory(topology, accumulator.memory.free, needs, scope, cpu_request, cpus)
 
     with suppress(AllocationError):
         if local := with_memory(available):

@@ -3,10 +3,11 @@
 from contextlib import suppress
 from functools import lru_cache
 
-from corepin.allocator import AllocationError, Request, resize
+from corepin.allocator import AllocationError, Request
 from corepin.api.annotations import KEYS
 from corepin.api.base import NO_CPUS
 from corepin.planner.accumulator import Accumulator, Assignment
+from corepin.planner.beside_devices import resize_beside
 from corepin.planner.classes import ClassifiedPod, ContainerRequest
 from corepin.planner.locality import PlacementError, choose_cpus, covers
 from corepin.planner.reserved_siblings import avoid_reserved_siblings
@@ -29,9 +30,8 @@ def core_type_of(topology: Topology, request: ContainerRequest) -> str | None:
 def cpu_request_of(accumulator: Accumulator, request: ContainerRequest) -> Request:
     options, defaults = request.options, accumulator.capacity.policy.spec.placement
     core_type = core_type_of(accumulator.topology, request)
-    return cached_request(
-        request.cpus, options.numa or defaults.numa, options.cores or defaults.cores, core_type
-    )
+    numa, cores = options.numa or defaults.numa, options.cores or defaults.cores
+    return cached_request(request.cpus, numa, cores, core_type, options.cache, defaults.fill or "pack")
 
 
 def binds_memory(accumulator: Accumulator, request: ContainerRequest) -> bool:
@@ -57,7 +57,13 @@ def place(accumulator: Accumulator, classified: ClassifiedPod, request: Containe
 def _choose(accumulator: Accumulator, classified: ClassifiedPod, request: ContainerRequest) -> Assignment:
     cpu_request, bind = cpu_request_of(accumulator, request), binds_memory(accumulator, request)
     chosen = _reuse(accumulator, classified, request, cpu_request, bind) if classified.max_cpus else None
-    chosen = chosen or choose_cpus(accumulator, classified, request, cpu_request, bind)
+    try:
+        chosen = chosen or choose_cpus(accumulator, classified, request, cpu_request, bind)
+    except PlacementError:
+        # A container that ran before it was pinned may itself have taken the hugepages that are missing.
+        if not (request.container.running and (own := accumulator.memory.unexplained(request))):
+            raise
+        chosen = choose_cpus(accumulator, classified, request, cpu_request, bind, own)
     if classified.max_cpus and accumulator.exceeds_pod(classified, chosen.cpus):
         raise PodLimitError(f"the pod would hold more CPUs than the {classified.max_cpus} that it requests")
     return chosen
@@ -76,7 +82,9 @@ def _reuse(
         return None
 
     def choose(scope: CPUSet) -> Assignment | None:
-        cpus = resize(accumulator.topology, scope - reusable, scope & reusable, cpu_request)
+        cpus = resize_beside(
+            accumulator.topology, scope - reusable, scope & reusable, cpu_request, request.devices
+        )
         mems = zones_of(accumulator, cpus) if bind else NO_CPUS
         fits = not bind or covers(accumulator.memory_for(classified, request), mems, request.container.memory)
         return Assignment(cpus, mems) if fits else None

@@ -10,7 +10,7 @@ from typing import NamedTuple
 from corepin.api.annotations import QoSClass, bad_value
 from corepin.api.base import GROUP, NO_CPUS
 from corepin.api.policy import Policy
-from corepin.planner.accumulator import Accumulator, Assignment
+from corepin.planner.accumulator import Accumulator, Assignment, idle_threads
 from corepin.planner.assignments import AFTER_INIT, assign
 from corepin.planner.capacity import NodeCapacity
 from corepin.planner.classes import EXCLUSIVE, ClassifiedPod, ContainerRequest, Key, Notice, has_ended
@@ -28,10 +28,15 @@ MAX_NOTICES = 8  # Each notice becomes an Event, and a pod can have thousands of
 class Placement(NamedTuple):
     request: ContainerRequest
     qos: QoSClass  # The class that the container runs in. It is LS while the container waits.
-    cpus: CPUSet
+    cpus: CPUSet  # The container runs on these.
     mems: CPUSet = NO_CPUS
     unmet: str = ""  # Why the request doesn't fit, or "" if it fits.
     refused: bool = False  # If true, CreateContainer fails instead of using the shared pool.
+    idle: CPUSet = NO_CPUS  # Under `smt: idle` it holds these too, and nothing runs there.
+
+    @property
+    def held(self) -> CPUSet:
+        return self.cpus | self.idle
 
     @property
     def pinned(self) -> bool:
@@ -91,7 +96,9 @@ def plan(
 
     def place(classified: ClassifiedPod, request: ContainerRequest) -> Placement:
         if request.cpus and (assignment := accumulator.assignments.get(request.key)):
-            return Placement(request, request.qos, assignment.cpus, assignment.mems)
+            if idle := idle_threads(capacity.topology, request, assignment.cpus):
+                return Placement(request, request.qos, assignment.cpus - idle, assignment.mems, idle=idle)
+            return Placement(request, request.qos, *assignment)
         qos = pools.class_of(classified, request)
         core_type = request.options.core_type and core_type_of(capacity.topology, request)
         cpus, reason = pools.cpus(qos, core_type), unmet.get(request.key, "")
@@ -140,6 +147,7 @@ def current_plan(
             request, "LSR" if request.qos == "LSR" else "LSE", assignment.cpus, assignment.mems
         )
         placements.setdefault(request.key[0], []).append(placement)
+    accumulator.memory.count_others_pages(ordered)
     left = accumulator.left()
     return Plan(left, ordered, accumulator.assignments, left.best_effort, placements)
 
@@ -180,7 +188,7 @@ def by_name(pods: Iterable[ClassifiedPod]) -> list[ClassifiedPod]:
 def _is_hard_request(accumulator: Accumulator, classified: ClassifiedPod, request: ContainerRequest) -> bool:
     cpu_request = cpu_request_of(accumulator, request)
     exact = cpu_request.numa == "single" or cpu_request.cores == "whole" or binds_memory(accumulator, request)
-    hard = classified.label or exact or cpu_request.core_type or request.options.isolated
+    hard = classified.label or exact or cpu_request.core_type or request.is_exact
     return bool(hard) and not classified.pod.critical
 
 

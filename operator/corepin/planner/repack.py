@@ -5,6 +5,7 @@ from contextlib import suppress
 
 from corepin.allocator import AllocationError, alignment
 from corepin.planner.accumulator import Accumulator, Assignment
+from corepin.planner.beside_devices import device_weights
 from corepin.planner.capacity import NodeCapacity
 from corepin.planner.classes import ClassifiedPod, Key
 from corepin.planner.locality import PlacementError
@@ -30,7 +31,13 @@ def better_places(empty: NodeCapacity, planned: Plan, staying: Collection[Key] =
             new = accumulator.assignments[request.key]
             accumulator.release(classified, [request])
             is_deliberate = cpu_request_of(accumulator, request).numa == "distribute"
-            if not (is_deliberate or new.mems) and _is_better(empty.topology, new.cpus, current.cpus):
+            near = CPUSet.union(device_weights(empty.topology, request.devices))
+            stays_near = len(new.cpus & near) >= len(current.cpus & near)
+            if (
+                stays_near
+                and not (is_deliberate or new.mems)
+                and _is_better(empty.topology, new.cpus, current.cpus)
+            ):
                 found[request.key] = new
         accumulator.take(request, current)
     return found
@@ -56,10 +63,12 @@ def _spread_out(planned: Plan) -> Iterator[tuple[ClassifiedPod, Placement]]:
             is_tuned = placement.qos == "LSE" and asked(request.options)
             if placement.mems or (is_tuned and allows(policy, classified.pod.namespace)):
                 continue
+            if request.container.claims and not request.container.attached:
+                continue  # Its devices are unknown, so a move could take it away from them.
             if (
                 placement.pinned
                 and request.container.running
-                and alignment(topology, placement.cpus).is_spread
+                and alignment(topology, placement.held).is_spread
             ):
                 yield classified, placement
 

@@ -3,9 +3,10 @@
 from contextlib import suppress
 from functools import partial
 
-from corepin.allocator import AllocationError, resize
+from corepin.allocator import AllocationError
 from corepin.api.base import NO_CPUS
 from corepin.planner.accumulator import Accumulator, Assignment
+from corepin.planner.beside_devices import device_weights, resize_beside
 from corepin.planner.classes import ClassifiedPod, ContainerRequest
 from corepin.planner.locality import covers
 from corepin.planner.placing import cpu_request_of, zones_of
@@ -32,8 +33,8 @@ def repair(
     reusable = accumulator.reusable(classified, request) & available
 
     def resized(free: CPUSet, base: CPUSet, scope: CPUSet) -> Assignment | None:
-        cpus = resize(accumulator.topology, free & scope, base & scope, cpu_request)
-        mems = current.mems | zones_of(accumulator, cpus) if bound else NO_CPUS
+        cpus = resize_beside(accumulator.topology, free & scope, base & scope, cpu_request, request.devices)
+        mems = accumulator.host_zones(request, current) | zones_of(accumulator, cpus) if bound else NO_CPUS
         valid = (
             cpus & current.cpus
             and not (accumulator.leaves_no_pool(cpus) or accumulator.exceeds_pod(classified, cpus))
@@ -51,12 +52,19 @@ def repair(
         choices += [(kept, kept & reusable), (reusable, kept), (others, kept | reusable)]
     if needed := accumulator.needed_by_core_types(kept | kept_by_others):
         choices.append((others - needed, kept))
+    zones = device_weights(accumulator.topology, request.devices)
     for free, base in choices:
         choose = partial(resized, free, base)
         with suppress(AllocationError):
             if first := choose(available):
                 best = avoid_reserved_siblings(
-                    accumulator, classified, request, cpu_request, first, choose, keep=(kept, reusable)
+                    accumulator,
+                    classified,
+                    request,
+                    cpu_request,
+                    first,
+                    choose,
+                    keep=(kept, reusable, *zones),
                 )
                 accumulator.take(request, best)
                 return

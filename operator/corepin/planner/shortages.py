@@ -33,7 +33,7 @@ def shortages(empty: NodeCapacity, plan: Plan, node_reserves: int) -> Iterator[N
 
 def _reservation(empty: NodeCapacity, plan: Plan, node_reserves: int) -> Iterator[Notice]:
     for classified, placement in plan if empty.reserved != plan.capacity.reserved else ():
-        if placement.pinned and (held := placement.cpus & empty.reserved):
+        if placement.pinned and (held := placement.held & empty.reserved):
             holder = f"{classified.pod.namespace}/{classified.pod.name}"
             cause = f"the pod {holder} keeps the reserved CPUs {held} until others can replace them"
             yield Notice(PENDING, f"{cause}; delete that pod, or reserve other CPUs")

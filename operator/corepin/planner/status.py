@@ -1,32 +1,30 @@
 """Converts a plan to a NodeTopology's status, and a status back to the node's capacity."""
 
 from collections.abc import Iterator, Mapping
-from typing import NamedTuple
 
 from corepin.api import node_topology as api
 from corepin.api.base import GROUP, NO_CPUS
 from corepin.api.quantity import format_units, is_memory, units
-from corepin.planner.capacity import NodeCapacity, allocatable_memory
+from corepin.planner.capacity import Memory, NodeCapacity, allocatable_memory
+from corepin.planner.claims import Inventory
 from corepin.planner.classes import ANY_TYPE
+from corepin.planner.device_status import Devices, ResourceInfo, list_devices, with_dra
 from corepin.planner.plan import Plan
 from corepin.planner.waiting import identify, list_waiting
 from corepin.topology import CoreType, CPUSet, NumaNode, Topology
 
 
-class ResourceInfo(NamedTuple):
-    capacity: int
-    allocatable: int
-    available: int
-
-
-Devices = Mapping[int, Mapping[str, ResourceInfo]]  # The keys are a zone id and a resource name.
-
-
-def report(plan: Plan, devices: Devices | None = None) -> api.Status:
+def report(
+    plan: Plan,
+    devices: Devices = frozendict(),
+    inventory: Inventory = frozendict(),
+    mapped: Memory = frozendict(),
+) -> api.Status:
+    """`devices` are those of device plugins, and `mapped` are the hugepages in use."""
     capacity, topology = plan.capacity, plan.capacity.topology
     assignments = list(_assignments(plan))
     waiting, omitted = list_waiting(plan)
-    memory = allocatable_memory(topology)
+    memory, devices = allocatable_memory(topology), with_dra(devices, inventory)
     return api.Status(
         cpus=topology.cpus,
         offline=topology.offline,
@@ -41,9 +39,10 @@ def report(plan: Plan, devices: Devices | None = None) -> api.Status:
             for kind in sorted(topology.core_types, key=lambda kind: kind.name)
         ],
         zones=[
-            _zone(capacity, node, memory.get(node.id, {}), (devices or {}).get(node.id, {}))
+            _zone(capacity, node, memory.get(node.id, {}), devices.get(node.id, {}), mapped.get(node.id, {}))
             for node in topology.nodes
         ],
+        devices=list_devices((classified.pod for classified in plan.pods), inventory) or None,
         pools=api.Pools(
             reserved=capacity.reserved,
             shared=capacity.shared,
@@ -78,25 +77,30 @@ def _assignments(plan: Plan) -> Iterator[api.Assignment]:
     # A CPU that an init container reuses is listed once, under the container that starts first.
     listed = NO_CPUS
     for classified, placement in plan:
-        if placement.pinned and (cpus := placement.cpus - listed):
+        if placement.pinned and (cpus := placement.held - listed):
             listed |= cpus
             others = plan.placements[classified.pod.uid] if classified.max_cpus else ()
             later = {
-                other.request.container.name: other.cpus & cpus
+                other.request.container.name: other.held & cpus
                 for other in others
-                if other.pinned and other is not placement and other.cpus & cpus
+                if other.pinned and other is not placement and other.held & cpus
             }
             yield api.Assignment(
                 **identify(classified, placement),
                 qos_class=placement.qos,
                 cpus=cpus,
+                idle=placement.idle & cpus or None,
                 later=later or None,
                 memory_zones=placement.mems or None,
             )
 
 
 def _zone(
-    capacity: NodeCapacity, node: NumaNode, memory: Mapping[str, int], devices: Mapping[str, ResourceInfo]
+    capacity: NodeCapacity,
+    node: NumaNode,
+    memory: Mapping[str, int],
+    devices: Mapping[str, ResourceInfo],
+    mapped: Mapping[str, int],
 ) -> api.Zone:
     def count(cpus: CPUSet) -> ResourceInfo:
         return ResourceInfo(
@@ -118,7 +122,9 @@ def _zone(
         costs=capacity.topology.derived(_costs)[node.id],
         resources=[
             api.Resource(
-                name=name, **{k: format_units(v, is_memory(name)) for k, v in info._asdict().items()}
+                name=name,
+                mapped=format_units(mapped[name], True) if name in mapped else None,
+                **{k: format_units(v, is_memory(name)) for k, v in info._asdict().items()},
             )
             for name, info in infos.items()
         ],
@@ -158,11 +164,16 @@ def topology_of(status: api.Status) -> Topology:
     )
 
 
+def mapped_pages_of(status: api.Status) -> Memory:
+    found = {z.id: {r.name: units(r.mapped) for r in z.resources if r.mapped} for z in status.zones}
+    return {zone: amounts for zone, amounts in found.items() if amounts}
+
+
 def capacity_of(status: api.Status, topology: Topology | None = None) -> NodeCapacity:
     """Returns the capacity that the node's planner had left. Pass `topology` to avoid rebuilding it."""
     pools = status.pools
     lsr = (
-        CPUSet.union(assignment.cpus for assignment in status.assignments if assignment.qos_class == "LSR")
+        CPUSet.union(a.cpus - (a.idle or NO_CPUS) for a in status.assignments if a.qos_class == "LSR")
         - status.isolated
     )
     memory = {

@@ -1,12 +1,15 @@
 """The extender's filter, prioritize and bind calls."""
 
 import asyncio
+from contextlib import suppress
 from typing import NamedTuple
 from weakref import WeakValueDictionary
 
 from corepin.api.base import Object
 from corepin.api.manifest import read_pod
+from corepin.kube.claims import read_claims
 from corepin.kube.client import ApiError, Client
+from corepin.planner.claims import PodClaims
 from corepin.planner.classes import ClassifiedPod, classify
 from corepin.scheduler.cache import SchedulerCache
 from corepin.scheduler.fit import NO_ZONES, FitResult, needs_check
@@ -18,6 +21,7 @@ FILTERED_PODS_KEPT = 128
 CATCH_UP_SECONDS = 0.02
 # An assumed pod expires, because the watch misses a pod that is deleted while it is down.
 ASSUME_SECONDS = 60
+CLAIMS_SECONDS = 0.25  # The scheduler handles no other pod while it waits for our scores.
 
 
 class Unready(Exception):
@@ -29,6 +33,7 @@ class FilteredPod(NamedTuple):
 
     classified: ClassifiedPod
     zones: dict[str, int]  # The number of zones that the pod would span, by node.
+    claims: PodClaims = PodClaims({}, {})
 
 
 class Extender:
@@ -55,7 +60,13 @@ class Extender:
         return request.filtered(refusals)
 
     async def prioritize(self, request: Candidates) -> list[Object]:
-        return priorities(scores(self._check_fit(self._remember(request.pod), request.names)))
+        filtered = self._remember(request.pod)
+        if (pod := filtered.classified.pod).claims and filtered.classified.exclusive:
+            with suppress(ApiError, TimeoutError):  # Then the pod is scored as if it had no devices.
+                async with asyncio.timeout(CLAIMS_SECONDS):
+                    claims = await read_claims(self._client, pod)
+                filtered = self._filtered[pod.object_uid] = filtered._replace(claims=claims)
+        return priorities(scores(self._check_fit(filtered, request.names)))
 
     async def bind(self, request: Binding) -> Object:
         try:
@@ -63,7 +74,7 @@ class Extender:
             if reason := self._bind_error(filtered, request.node):
                 return {"Error": f"{request.node} has changed since it was chosen: {reason}"}
             # There is no await between the check and this call, so the next request sees the CPUs as taken.
-            self._cache.assume(request.node, filtered.classified)
+            self._cache.assume(request.node, self._on_node(filtered, request.node))
             async with self._bind_locks.setdefault(request.node, asyncio.Lock()):
                 await self._client.call("POST", f"{request.pod_path}/binding", request.body)
         except ApiError as error:
@@ -93,10 +104,13 @@ class Extender:
             return dict.fromkeys(names, FitResult())
         if self._cache.unready:
             raise Unready(self._cache.unready)
-        fits = {name: self._cache.check_fit(name, filtered.classified) for name in names}
+        fits = {name: self._cache.check_fit(name, self._on_node(filtered, name)) for name in names}
         filtered.zones.clear()
         filtered.zones.update((name, fit.zones) for name, fit in fits.items())
         return fits
+
+    def _on_node(self, filtered: FilteredPod, name: str) -> ClassifiedPod:
+        return self._cache.node(name).with_likely_devices(filtered.classified, filtered.claims)
 
     def _refusals(self, filtered: FilteredPod, names: list[str]) -> dict[str, str]:
         return {name: fit.refusal for name, fit in self._check_fit(filtered, names).items() if fit.refusal}
@@ -110,7 +124,8 @@ class Extender:
         fit = self._check_fit(filtered, [name])[name]
         if fit.refusal or filtered.classified.pod.critical:
             return fit.refusal
-        if fit.zones > expected:
+        # The scheduler has allocated the pod's claims by now, so it would only choose this node again.
+        if fit.zones > expected and not filtered.classified.pod.claims:
             return f"the pod no longer fits in {expected} NUMA zone{'s' * (expected > 1)}"
         if fit.pinned and self._cache.node(name).would_displace(filtered.classified):
             return "the pod would take CPUs that a pod bound just before it needs"

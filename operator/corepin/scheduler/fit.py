@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from corepin.allocator import Fit, Zone, alignment, least_numa
+from corepin.planner.beside_devices import device_weights
 from corepin.planner.capacity import NodeCapacity
 from corepin.planner.classes import ClassifiedPod
 from corepin.planner.plan import Placement, Plan, plan
@@ -51,10 +52,13 @@ def fit_in_plan(planned: Plan, classified: ClassifiedPod) -> FitResult:
     placements = planned.placements[classified.pod.uid]
     if reason := _unmet(placements):
         return _refuse(classified, reason)
-    if not (cpus := CPUSet.union([placement.cpus for placement in placements if placement.pinned])):
+    if not (cpus := CPUSet.union([placement.held for placement in placements if placement.pinned])):
         return FitResult()
     topology, free = planned.capacity.topology, planned.capacity.free
-    aligned = alignment(topology, cpus)
+    devices = [device for placement in placements for device in placement.request.devices]
+    aligned = alignment(
+        topology, CPUSet.union([cpus, *device_weights(topology, devices)]) if devices else cpus
+    )
     slack = sum([len(node.cpus & free) for node in topology.nodes_of(cpus)])
     return FitResult("", aligned.zones, not aligned.optimal_distance, slack)
 

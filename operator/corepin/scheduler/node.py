@@ -4,6 +4,7 @@ from dataclasses import replace
 
 from corepin.api.pod import Pod
 from corepin.planner.capacity import NodeCapacity
+from corepin.planner.claims import PodClaims, with_likely_devices
 from corepin.planner.classes import ClassifiedPod, classify
 from corepin.planner.eligibility import exclusion
 from corepin.planner.plan import Plan, plan
@@ -29,6 +30,8 @@ class Node:
         self._invalidate()
 
     def add(self, pod: Pod) -> None:
+        if pod.claims and (assumed := self.pods.get(pod.uid)):
+            pod = pod.with_devices({container.name: container.attached for container in assumed.containers})
         self.pods[pod.uid] = pod
         self._invalidate()
 
@@ -52,6 +55,16 @@ class Node:
                 check_fit(self._plan_pending(capacity).capacity, self.published.devices, classified),
             )
         return self._last_fit[1]
+
+    def with_likely_devices(self, classified: ClassifiedPod, claims: PodClaims) -> ClassifiedPod:
+        if not (claims.claims and self.published.inventory):
+            return classified
+        pending = (pod for uid, pod in self.pods.items() if uid not in self.published.pods)
+        taken = {device for pod in pending for container in pod.containers for device in container.attached}
+        inventory = {
+            device: is_free and device not in taken for device, is_free in self.published.inventory.items()
+        }
+        return classify(with_likely_devices(classified.pod, claims, inventory))
 
     def would_displace(self, classified: ClassifiedPod) -> bool:
         """Whether the pod would take a pending pod's CPUs, because the agent places older pods first."""

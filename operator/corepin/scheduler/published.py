@@ -10,6 +10,8 @@ from corepin.api.base import GROUP, NO_CPUS, Object, describe
 from corepin.api.node_topology import Status
 from corepin.api.quantity import units
 from corepin.planner.capacity import NodeCapacity
+from corepin.planner.claims import Inventory
+from corepin.planner.device_status import inventory_of
 from corepin.planner.status import capacity_of, topology_of
 from corepin.topology import CPUSet, NumaNode, Topology
 
@@ -26,6 +28,7 @@ class Published:
     pods: Mapping[str, CPUSet] = field(default_factory=dict)
     devices: FreeDevices = field(default_factory=dict)
     agent_pod: str | None = None
+    inventory: Inventory = frozendict()
 
 
 def read_published(body: Object) -> Published:
@@ -56,7 +59,13 @@ def _read(node: str, status: Status) -> Published:
             if "/" in resource.name and not resource.name.startswith(f"{GROUP}/"):
                 devices.setdefault(resource.name, {})[zone.id] = units(resource.available)
     return Published(
-        node, capacity_of(status, _shared_topology(topology_of(status))), "", pods, devices, status.agent_pod
+        node,
+        capacity_of(status, _shared_topology(topology_of(status))),
+        "",
+        pods,
+        devices,
+        status.agent_pod,
+        inventory_of(status),
     )
 
 

@@ -12,7 +12,8 @@ from google.protobuf.message import DecodeError
 from grpclib.client import Channel, UnaryUnaryMethod
 from grpclib.exceptions import GRPCError, ProtocolError, StreamTerminatedError
 
-from corepin.planner.status import Devices, ResourceInfo
+from corepin.api.pod import Device
+from corepin.planner.device_status import Devices, ResourceInfo
 from corepin.sources import kubelet
 from corepin.sources import podresources_pb2 as api
 from corepin.topology import CPUSet
@@ -24,7 +25,7 @@ PAUSE_SECONDS = 0.05  # The kubelet serves 100 calls a second to all its clients
 
 
 class ContainerAllocation(NamedTuple):
-    zones: frozenset[int]  # These are the NUMA nodes of its devices.
+    devices: tuple[Device, ...]
     cpus: CPUSet  # Only the kubelet's static policy sets them.
 
 
@@ -83,17 +84,24 @@ def read(allocatable: api.Allocatable, allocated: api.Allocated) -> Allocations:
     for pod in allocated.pods:
         for container in pod.containers:
             in_use += container.devices
-            zones = frozenset(node.id for device in container.devices for node in device.topology.nodes)
-            if zones or container.cpus:
-                pods[pod.namespace, pod.name][container.name] = ContainerAllocation(
-                    zones, _cpus(container.cpus)
-                )
+            given = ContainerAllocation(_devices(container.devices), _cpus(container.cpus))
+            if any(given):
+                pods[pod.namespace, pod.name][container.name] = given
     healthy, taken = _by_zone(allocatable.devices), _by_zone(in_use)
     devices: dict[int, dict[str, ResourceInfo]] = defaultdict(dict)
     for zone, resource in sorted(healthy.keys() | taken.keys()):
         usable, used = healthy[zone, resource], taken[zone, resource]
         devices[zone][resource] = ResourceInfo(len(usable | used), len(usable), len(usable - used))
     return Allocations(dict(devices), dict(pods), _cpus(allocatable.cpus))
+
+
+def _devices(entries: Iterable[api.Devices]) -> tuple[Device, ...]:
+    """The kubelet lists a device once for each of its NUMA nodes, in any order."""
+    zones: dict[tuple[str, str], set[int]] = defaultdict(set)
+    for entry in entries:
+        for name in entry.ids:
+            zones[entry.resource, name].update(_cpus(node.id for node in entry.topology.nodes))
+    return tuple(Device(*key, tuple(sorted(zones[key]))) for key in sorted(zones) if zones[key])
 
 
 def _by_zone(devices: Iterable[api.Devices]) -> dict[tuple[int, str], set[str]]:

@@ -13,6 +13,7 @@ from corepin.host.cgroups import Cgroups, Layout, ancestors
 from corepin.sources.kubelet import Config, CPUManager, read_config, read_cpu_manager
 from corepin.sources.machine import Machine
 from corepin.topology import CPUSet, Topology
+from corepin.topology.numa import mapped_hugepages
 
 CAP_SYS_ADMIN = 21
 
@@ -29,7 +30,7 @@ class HostState(NamedTuple):
 
 
 class HostSource:
-    """Owns `state`, which is the same object until something changes.
+    """Owns `state`, which is the same object until something changes, and `mapped_pages`.
 
     It keeps no cgroup file open, so an agent that stands down doesn't keep the cgroups mounted.
     """
@@ -39,11 +40,16 @@ class HostSource:
         self._root, self._cgroups, self._machine = host_root, cgroups, Machine(host_root)
         self._is_sys_admin = _has_capability(CAP_SYS_ADMIN)
         self.state = self._read()
+        self.poll_hugepages()
+
+    def poll_hugepages(self) -> None:
+        self.mapped_pages = mapped_hugepages(str(self._root).rstrip("/"), self.state.topology.nodes)
 
     def poll(self) -> None:
         self._machine.poll()
         if (state := self._read()) != self.state:
             self.state = state
+        self.poll_hugepages()
 
     def _read(self) -> HostState:
         layout, topology = self._cgroups.layout, self._machine.topology

@@ -4,7 +4,6 @@ The API server knows the containers' roles and those that are still to start. Th
 running now, and knows it sooner.
 """
 
-from collections.abc import Mapping
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -21,7 +20,6 @@ class Reports(NamedTuple):
     api_synced: bool = True
     has_cgroup: bool = False
     has_processes: bool = False
-    device_zones: Mapping[str, frozenset[int]] | None = None  # by container name
 
     @property
     def runtime_runs_it(self) -> bool:
@@ -40,9 +38,6 @@ def merge(reports: Reports) -> Pod | None:
         pod = replace(pod, labels=previous.labels, annotations=previous.annotations)
     if api_pod and (released := _released(pod, api_pod)) != pod.released:
         pod = replace(pod, released=released)
-    if zones := reports.device_zones:
-        located = (replace(c, device_zones=zones.get(c.name, c.device_zones)) for c in pod.containers)
-        pod = replace(pod, containers=tuple(located))
     return pod
 
 

@@ -17,6 +17,7 @@ from corepin.nri.pods import RuntimePods
 from corepin.planner.classes import ClassifiedPod, classify
 from corepin.planner.plan import by_name
 from corepin.sources.devices import PodAllocations
+from corepin.sources.dra import DRAState
 from corepin.sources.merge import Reports, merge
 
 log = logging.getLogger(__name__)
@@ -43,6 +44,7 @@ class PodStore:
         self._pods: dict[str, ClassifiedPod] = {}  # by the runtime's UID
         self._mirrors: dict[str, str] = {}  # Each mirror pod's UID, with that of its static pod.
         self._allocations: PodAllocations = {}
+        self._dra = DRAState()
         self._dirty: dict[str, None] = {}  # The order decides between pods created in the same second.
         self._lingering: set[str] = set()  # These pods are not in the API server, but are still on the node.
         self._confirmation_wanted = asyncio.Event()
@@ -68,6 +70,11 @@ class PodStore:
                 *(u for u, key in names.items() if allocations.get(key) != self._allocations.get(key))
             )
             self._allocations = allocations
+
+    def set_dra(self, state: DRAState) -> None:
+        if state is not self._dra:
+            self._mark_dirty(*(uid for uid, known in self._pods.items() if known.pod.claims))
+            self._dra = state
 
     def current(self) -> Mapping[str, ClassifiedPod]:
         """Merges the dirty pods. The result is never changed, and is the same object until a pod changes."""
@@ -160,14 +167,21 @@ class PodStore:
         if lingers and not reports.runtime_runs_it:
             has_processes = self._cgroups.has_processes(uid)
             reports = reports._replace(has_cgroup=uid in self._cgroups.pods, has_processes=has_processes)
-        if (named := api_pod or runtime_pod or previous) and self._allocations:
-            containers = self._allocations.get((named.namespace, named.name), {})
-            reports = reports._replace(device_zones={name: given.zones for name, given in containers.items()})
         pod = merge(reports)
         (self._lingering.add if pod and lingers else self._lingering.discard)(uid)
         if not pod:
             self.runtime.forget(uid)  # containerd never reports the end of a pod that is older than itself.
-        return pod
+        return pod and self._with_devices(pod)
+
+    def _with_devices(self, pod: Pod) -> Pod:
+        given = self._allocations.get((pod.namespace, pod.name), {})
+        claimed = self._dra.devices_of(pod) if pod.claims else {}
+        if not (given or claimed):
+            return pod
+        of_plugins = {name: allocation.devices for name, allocation in given.items()}
+        return pod.with_devices(
+            {name: (*of_plugins.get(name, ()), *claimed.get(name, ())) for name in {*given, *claimed}}
+        )
 
     def _api_pod(self, uid: str) -> Pod | None:
         """A pod with this UID wins over one that claims to be its mirror pod."""

@@ -1,7 +1,8 @@
 """NUMA nodes: their CPUs, memory and distances."""
 
+import os
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 
 from corepin.topology import sysfs
@@ -54,12 +55,25 @@ def _memory(folder: str) -> int | None:
     return int(total[1]) * 1024 if total else None
 
 
+def mapped_hugepages(root: str, nodes: Iterable[NumaNode]) -> dict[int, dict[str, int]]:
+    """Returns the bytes that the kernel has handed out, by NUMA node and resource. Zeros are left out."""
+    mapped: dict[int, dict[str, int]] = {}
+    for node in filter(lambda node: node.hugepages, nodes):
+        folder = f"{root}/{sysfs.NODES}/node{node.id}"
+        for name, pool, size in _pools(folder if os.path.isdir(folder) else f"{root}/sys/kernel/mm"):
+            total, free = (sysfs.read(f"{pool}/{count}_hugepages") for count in ("nr", "free"))
+            if total.isdecimal() and free.isdecimal() and int(total) > int(free):
+                mapped.setdefault(node.id, {})[name] = (int(total) - int(free)) * size
+    return mapped
+
+
 def _hugepages(folder: str) -> dict[str, int]:
-    pools = {}
+    totals = ((name, sysfs.read_number(f"{pool}/nr_hugepages") * size) for name, pool, size in _pools(folder))
+    return {name: total for name, total in totals if total}
+
+
+def _pools(folder: str) -> Iterator[tuple[str, str, int]]:
+    """Yields each hugepage size's resource name, folder and size in bytes."""
     for kib in sorted(map(int, sysfs.entries(f"{folder}/hugepages", r"hugepages-(\d+)kB"))):
-        if pages := sysfs.read_number(f"{folder}/hugepages/hugepages-{kib}kB/nr_hugepages"):
-            unit, shift = next(
-                pair for pair in (("Gi", 20), ("Mi", 10), ("Ki", 0)) if kib % 2 ** pair[1] == 0
-            )
-            pools[f"hugepages-{kib >> shift}{unit}"] = pages * kib * 1024
-    return pools
+        unit, shift = next(pair for pair in (("Gi", 20), ("Mi", 10), ("Ki", 0)) if kib % 2 ** pair[1] == 0)
+        yield f"hugepages-{kib >> shift}{unit}", f"{folder}/hugepages/hugepages-{kib}kB", kib * 1024

@@ -1,7 +1,11 @@
 """What the kubelet does with a pod's containers: in turn, again and again, resized, or with a device."""
 
+from corepin import CPUSet
+from dev import dra
+from dev.node import affinity
 from dev.node.device_plugin import RESOURCE, offer_device
-from dev.node.node import Bandwidth
+from dev.node.dra_driver import start_driver
+from dev.node.node import PODS, Bandwidth
 from dev.node.pods import container, guaranteed, pod
 from dev.node.qemu import CORES, ONLINE, ZONES
 
@@ -86,3 +90,16 @@ def test_cpus_follow_a_device_and_its_zone_lists_it(node):
     node.start(pod("trainer", needs))
     assert node.at_start("trainer").cpus <= ZONES[2]
     node.until(lambda: listed() == {2: ("1", "0")})
+
+
+def test_cpus_and_memory_start_beside_a_dra_device_and_idle_threads_stay_idle(node):
+    start_driver(node.guest)
+    gpus = dra.resource_slice(node.name, [dra.on_zone(3)])
+    dra.create(node.cluster, gpus, dra.device_class(), dra.template("one-gpu"))
+    manifest = pod("model", guaranteed(4), asks={"memory": "bind", "smt": "idle"})
+    node.cluster.call("POST", PODS, dra.using(manifest, "one-gpu", from_template=True))
+    assert node.at_start("model") == (CPUSet.parse("12,14"), CPUSet.of([3]))
+    node.until(lambda: node.published()["devices"][0]["usedBy"] == ["default/model/main"])
+    assert node.partitioned() == node.cpus("db") | node.cpus("model")
+    tasks = affinity.user_tasks(node.run(affinity.TASKS))
+    assert [cgroup for cgroup, cpus in tasks.items() if cpus & CPUSet.parse("13,15")] == []

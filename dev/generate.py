@@ -9,7 +9,7 @@ import yaml
 
 from corepin.api import crds
 from corepin.api.base import Object
-from dev import PROJECT, admission, reference
+from dev import PROJECT, admission, dashboard, reference
 from dev.values import Values
 
 HEADER = "# Generated from {} by `make generate`.\n"
@@ -33,6 +33,7 @@ def files() -> dict[Path, str]:
         + crds.to_yaml(admission.policy_spec()),
         CHART / "files/misplaced.yaml": HEADER.format("dev/admission.py")
         + crds.to_yaml(admission.misplaced_spec()),
+        CHART / "files/dashboard.json": json.dumps(dashboard.dashboard(), indent=2) + "\n",
         CHART / "files/defaults.json": json.dumps(yaml.safe_load(reference.values_yaml())) + "\n",
         PROJECT / "docs/reference.md": reference.reference(),
     }

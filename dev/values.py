@@ -48,7 +48,7 @@ class HostPaths(Settings):
     sys: HostPath = "/sys"
     """sysfs."""
     proc: HostPath = "/proc"
-    """procfs, of which only stat and meminfo are mounted, and irq and cmdline for tuning."""
+    """procfs, of which only stat, interrupts and meminfo are mounted, and irq and cmdline for tuning."""
     run: HostPath = "/run"
     """The folder above irqbalance's. It is mounted only for tuning."""
     state: HostPath = "/var/lib/corepin"
@@ -98,13 +98,26 @@ class Monitor(Settings):
     """The labels by which your Prometheus selects it."""
 
 
+class Dashboard(Settings):
+    enabled: bool = False
+    """Needs Grafana's sidecar for dashboards. Without it, import the chart's files/dashboard.json."""
+    namespace: str = ""
+    """Where the sidecar looks. The release's if empty."""
+    labels: dict[str, str] = Field(default={"grafana_dashboard": "1"})
+    """The labels by which the sidecar selects it."""
+    annotations: dict[str, str] = Field(default={})
+    """For example, the sidecar's annotation for a folder."""
+
+
 class Metrics(Settings):
     port: Port = 9464
-    """The agent's /metrics, /healthz and /readyz."""
+    """The agent's /metrics, /usage, /healthz and /readyz."""
     pod_monitor: Monitor = Field(default_factory=Monitor)
     """A PodMonitor for the agents."""
     alerts: Monitor = Field(default_factory=Monitor)
     """A PrometheusRule with a few alerts."""
+    dashboard: Dashboard = Field(default_factory=Dashboard)
+    """A ConfigMap with a Grafana dashboard."""
 
 
 class Scheduler(Settings):

@@ -40,7 +40,7 @@ hostPaths:
   cgroup: "/sys/fs/cgroup"
   # sysfs.
   sys: "/sys"
-  # procfs, of which only stat and meminfo are mounted, and irq and cmdline for tuning.
+  # procfs, of which only stat, interrupts and meminfo are mounted, and irq and cmdline for tuning.
   proc: "/proc"
   # The folder above irqbalance's. It is mounted only for tuning.
   run: "/run"
@@ -85,7 +85,7 @@ admission:
 
 # Prometheus.
 metrics:
-  # The agent's /metrics, /healthz and /readyz.
+  # The agent's /metrics, /usage, /healthz and /readyz.
   port: 9464
   # A PodMonitor for the agents.
   podMonitor:
@@ -99,6 +99,16 @@ metrics:
     enabled: false
     # The labels by which your Prometheus selects it.
     labels: {}
+  # A ConfigMap with a Grafana dashboard.
+  dashboard:
+    # Needs Grafana's sidecar for dashboards. Without it, import the chart's files/dashboard.json.
+    enabled: false
+    # Where the sidecar looks. The release's if empty.
+    namespace: ""
+    # The labels by which the sidecar selects it.
+    labels: {"grafana_dashboard": "1"}
+    # For example, the sidecar's annotation for a folder.
+    annotations: {}
 
 # A second, stock kube-scheduler for pods with `schedulerName: corepin`.
 scheduler:

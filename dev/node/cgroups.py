@@ -56,6 +56,9 @@ class Version1(Cgroups):
                 # The subtree is below this process's cgroup, so that cgroup's limits still apply.
                 self.mounts |= dict.fromkeys(folder.split(","), ROOT / folder / own_cgroup.lstrip("/") / name)
                 self.mount_script += f"mount --mkdir -t cgroup -o {options} cgroup {ROOT / folder}\n"
+            elif (ROOT / "unified").is_dir():  # On a hybrid host, this hierarchy has the pressure files.
+                self.mounts["unified"] = ROOT / "unified" / own_cgroup.lstrip("/") / name
+                self.mount_script += f"mount --mkdir -t cgroup2 cgroup2 {ROOT / 'unified'}\n"
 
     def top(self, controller: str) -> Path:
         return self.mounts[controller]

@@ -151,7 +151,9 @@ class NativeNode(Node):
 
 def _lay_out_host(root: Path, cgroups: Cgroups) -> None:
     """Builds the agent's host root, which shows the real machine but only the test's cgroups."""
-    links = {name: Path("/", name) for name in ("sys/devices", "proc/stat", "proc/meminfo")}
+    links = {
+        name: Path("/", name) for name in ("sys/devices", "proc/stat", "proc/interrupts", "proc/meminfo")
+    }
     links |= {f"sys/fs/cgroup/{name}": top for name, top in cgroups.mounts.items()}
     for folder in ("var/lib/kubelet", "var/lib/corepin"):
         (root / folder).mkdir(parents=True)

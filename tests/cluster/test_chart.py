@@ -131,7 +131,8 @@ def test_the_notes_say_how_to_undo_and_that_works(cluster, release):
 def test_the_agent_gets_only_the_mounts_that_it_needs():
     spec = agent_of()
     assert host_paths(spec) == {
-        **dict.fromkeys(["/sys/devices", "/sys/kernel/mm", "/proc/stat", "/proc/meminfo"], False),
+        **dict.fromkeys(["/sys/devices", "/sys/kernel/mm"], False),
+        **dict.fromkeys(["/proc/stat", "/proc/interrupts", "/proc/meminfo"], False),
         **dict.fromkeys(["/var/lib/kubelet", "/run/nri"], False),
         **dict.fromkeys(["/sys/fs/cgroup", "/var/lib/corepin"], True),
     }
@@ -200,7 +201,7 @@ def test_publish_only(values, expected):
 
 def test_monitoring_finds_the_agents():
     wanted = {"enabled": True, "labels": {"release": "prometheus"}}
-    objects = render(metrics={"podMonitor": wanted, "alerts": wanted})
+    objects = render(metrics={"podMonitor": wanted, "alerts": wanted, "dashboard": wanted})
     monitor, rules = objects["PodMonitor/corepin"], objects["PrometheusRule/corepin"]
     agent = objects["DaemonSet/corepin"]["spec"]["template"]
     assert monitor["spec"]["selector"]["matchLabels"].items() <= agent["metadata"]["labels"].items()
@@ -210,10 +211,14 @@ def test_monitoring_finds_the_agents():
     )
     assert monitor["metadata"]["labels"]["release"] == rules["metadata"]["labels"]["release"] == "prometheus"
     assert rules["spec"] == yaml.safe_load((chart.CHART / "files/alerts.yaml").read_text())
+    assert monitor["spec"]["podMetricsEndpoints"][0]["honorLabels"]
+    dashboard = objects["ConfigMap/corepin-dashboard"]
+    assert dashboard["metadata"]["labels"]["grafana_dashboard"] == "1"
+    assert dashboard["data"]["corepin.json"] == (chart.CHART / "files/dashboard.json").read_text()
 
 
 def test_what_is_optional_is_off_by_default():
-    assert not [name for name in render() if re.search("scheduler|extender|Monitor|Rule", name)]
+    assert not [name for name in render() if re.search("scheduler|extender|Monitor|Rule|dashboard", name)]
     assert "noderesourcetopologies.topology" not in helm("template", chart.CHART, "--include-crds").stdout
 
 

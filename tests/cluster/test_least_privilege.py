@@ -190,4 +190,5 @@ def test_every_metric_that_an_alert_names_exists(node, port):
     named = {name for rule in group["rules"] for name in re.findall(r"corepin_\w+(?:\{.*?\})?", rule["expr"])}
     served = {line.rpartition(" ")[0] for line in scrape(port, "/metrics").splitlines()}
     assert len(named) > 4
-    assert named <= served | {series.partition("{")[0] for series in served}
+    for name, _, label in (selector.removesuffix("}").partition("{") for selector in named):
+        assert any(series.partition("{")[0] == name and label in series for series in served), (name, label)

@@ -47,7 +47,7 @@ def test_counters_that_were_reset_or_stood_still_give_no_sample(tmp_path):
     )
     assert usage.busy_shares(before, after) == {0: 0.25}
     assert ticks("cpu0 1 2") == {}
-    assert usage.since(usage.Counters(5, 2), usage.Counters(6, 3)) == (1, 1)
+    assert usage.since(usage.Counters(5, 2), usage.Counters(6, 3)) == usage.Counters(1, 1)
     assert (
         usage.since(usage.Counters(5, 2), usage.Counters(1, 3))
         is usage.since(None, usage.Counters(1, 3))

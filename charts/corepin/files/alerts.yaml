@@ -48,3 +48,36 @@ groups:
         annotations:
           summary: The agent on {{ $labels.node }} answered the runtime too late, so a container started unpinned.
           description: The runtime dropped the agent's NRI plugin. Check that the agent has no CPU limit and enough memory.
+      - alert: CorepinPluginDropped
+        # A node whose runtime never had NRI is left alone.
+        expr: corepin_nri_connected == 0 and on (node) max_over_time(corepin_nri_connected[6h]) == 1
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: The runtime on {{ $labels.node }} no longer calls the agent, so containers start before they are pinned.
+          description: "`kubectl describe nodetopology {{ $labels.node }}` gives the cause."
+      - alert: CorepinExclusivityLost
+        # A node that never had cpuset partitions is left alone.
+        expr: corepin_kernel_exclusivity == 0 and on (node) max_over_time(corepin_kernel_exclusivity[6h]) == 1
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: The kernel on {{ $labels.node }} no longer keeps all other tasks off pinned CPUs.
+          description: "`kubectl corepin show {{ $labels.node }}` gives the cause."
+      - alert: CorepinPoolStarved
+        expr: rate(corepin_shared_pool_load_seconds_total[5m]) > 0.9
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: The shared pool on {{ $labels.node }} is {{ $value | humanizePercentage }} busy, not counting BestEffort pods.
+          description: "`kubectl corepin advise {{ $labels.node }}` names the pins that could give CPUs back."
+      - alert: CorepinPinDisturbed
+        # BestEffort pods are meant to run on an LSR container's CPUs. Interrupts may be the container's own work.
+        expr: |
+          (rate(corepin_pin_others_seconds_total[5m]) + rate(corepin_pin_stolen_seconds_total[5m])) / corepin_pin_cpus > 0.05
+          and on (node, namespace, pod, container) corepin_container_info{qos_class="LSE"}
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: Others take {{ $value | humanizePercentage }} of the CPUs of {{ $labels.namespace }}/{{ $labels.pod }}/{{ $labels.container }}.
+          description: "`kubectl corepin advise {{ $labels.node }}` gives the cause and the remedy."

@@ -81,6 +81,7 @@ spec:
             - {name: devices, mountPath: /host/sys/devices, readOnly: true}
             - {name: mm, mountPath: /host/sys/kernel/mm, readOnly: true}
             - {name: stat, mountPath: /host/proc/stat, readOnly: true}
+            - {name: interrupts, mountPath: /host/proc/interrupts, readOnly: true}
             - {name: meminfo, mountPath: /host/proc/meminfo, readOnly: true}
             # The whole folder, as the kubelet replaces its files by rename. Without propagation the agent
             # would keep other pods' volumes mounted.
@@ -110,6 +111,7 @@ spec:
         - {name: devices, hostPath: {path: "{{ $paths.sys }}/devices", type: Directory}}
         - {name: mm, hostPath: {path: "{{ $paths.sys }}/kernel/mm", type: Directory}}
         - {name: stat, hostPath: {path: "{{ $paths.proc }}/stat", type: File}}
+        - {name: interrupts, hostPath: {path: "{{ $paths.proc }}/interrupts", type: File}}
         - {name: meminfo, hostPath: {path: "{{ $paths.proc }}/meminfo", type: File}}
         - {name: kubelet, hostPath: {path: "{{ include "corepin.kubeletPath" . }}", type: Directory}}
         - {name: cgroup, hostPath: {path: "{{ $paths.cgroup }}", type: Directory}}

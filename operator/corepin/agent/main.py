@@ -38,7 +38,7 @@ async def _run(options: Options) -> None:
         asyncio.get_running_loop().add_signal_handler(number, stopping.set)
     async with connect() as client:
         agent = Agent(options, client)
-        async with serving(options.metrics_port, agent.reporter, agent.poller), asyncio.TaskGroup() as group:
+        async with serving(options, agent.reporter, agent.poller), asyncio.TaskGroup() as group:
             tasks = [group.create_task(job) for job in agent.jobs()]
             await stopping.wait()
             log.info("stopping on a signal; containers keep their CPUs")

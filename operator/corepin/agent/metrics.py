@@ -1,4 +1,4 @@
-"""The agent's metrics. No label holds a pod's name, so only the machine's size decides their number."""
+"""The metrics of the agent and its node. Those of each container are in `measuring`."""
 
 from collections import Counter
 from collections.abc import Iterator, Mapping
@@ -50,6 +50,7 @@ class _ViewCollector(Collector):
             "Degraded": not status or status.holds("Degraded"),
         }
         yield _gauge("condition", "1 where the condition holds.", "type", conditions)
+        yield from _enforcement_metrics(self.view)
         raised = sum(
             given.quota > 1 for pod in decision.snapshot.usage.raises.values() for given in pod.values()
         )
@@ -69,6 +70,18 @@ class _ViewCollector(Collector):
             yield CounterMetricFamily(f"corepin_{name}", meaning, value)
 
 
+def _enforcement_metrics(view: AgentView) -> Iterator[Metric]:
+    """Each is left out where the agent doesn't try, so that 0 always means that it wants to and can't."""
+    decision = view.decision
+    partitions = decision.plan.capacity.policy.spec.partitions
+    if decision.mode.wants_nri:
+        meaning = "1 while the runtime calls the NRI plugin."
+        yield GaugeMetricFamily("corepin_nri_connected", meaning, decision.snapshot.nri.connected)
+    if decision.mode.enforcing and (not partitions or partitions.enabled):
+        meaning = "1 while cpuset partitions keep all other tasks off LSE CPUs."
+        yield GaugeMetricFamily("corepin_kernel_exclusivity", meaning, not view.enforced.no_partitions)
+
+
 def _plan_metrics(plan: Plan) -> Iterator[Metric]:
     capacity, topology = plan.capacity, plan.capacity.topology
     pinned = [assignment.cpus for assignment in plan.assignments.values()]
@@ -86,7 +99,7 @@ def _plan_metrics(plan: Plan) -> Iterator[Metric]:
             free.add_metric([str(node.id), name], len(capacity.free & node.cpus & cpus))
     yield free
     aligned = Counter({"aligned": 0, "extra_caches": 0, "extra_zones": 0})
-    aligned.update(_alignment(topology, cpus) for cpus in pinned)
+    aligned.update(alignment_of(topology, cpus) for cpus in pinned)
     yield _gauge("pinned_containers", "Against what an empty machine would need.", "alignment", aligned)
     waiting = Counter({"refused": 0, "shared": 0})
     waiting.update("refused" if placement.held_back else "shared" for _, placement in plan if placement.unmet)
@@ -100,7 +113,7 @@ def _gauge(name: str, meaning: str, label: str, values: Mapping[str, float]) -> 
     return family
 
 
-def _alignment(topology: Topology, cpus: CPUSet) -> str:
+def alignment_of(topology: Topology, cpus: CPUSet) -> str:
     found = alignment(topology, cpus)
     if found.zones > found.fewest_zones:
         return "extra_zones"

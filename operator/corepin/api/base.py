@@ -1,5 +1,6 @@
 """What the models share: names, camelCase fields, cpulists, and errors that name the field."""
 
+from functools import lru_cache
 from typing import Annotated, Any, Self, TypeVar
 
 from pydantic import (
@@ -13,6 +14,7 @@ from pydantic import (
 )
 from pydantic.alias_generators import to_camel
 
+from corepin.startup import describe_fields
 from corepin.topology import CPUSet
 
 GROUP = "corepin.dev"
@@ -32,7 +34,7 @@ class Model(BaseModel):
         alias_generator=to_camel,
         validate_by_name=True,
         frozen=True,
-        use_attribute_docstrings=True,
+        use_attribute_docstrings=describe_fields.get(),
         defer_build=True,  # each command pays only for the models that it uses
     )
 
@@ -45,7 +47,12 @@ class Model(BaseModel):
         return self.model_dump(mode="json", by_alias=True, exclude_none=True)
 
 
+_parse_common = lru_cache(maxsize=4096)(CPUSet.parse)
+
+
 def read_cpulist(value: object) -> CPUSet:
+    if type(value) is str and len(value) <= 32:  # Nodes repeat the same short lists for their cores.
+        return _parse_common(value)
     if isinstance(value, CPUSet):
         return value
     if type(value) not in (str, int):  # YAML reads a lone CPU as a number

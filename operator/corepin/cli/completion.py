@@ -6,6 +6,7 @@ import click
 lazy from click.shell_completion import get_completion_class
 
 from corepin.cli.terminal import Failure
+from corepin.startup import quick_start
 lazy from corepin.cli.inputs.cluster import open_cluster
 lazy from corepin.kube.client import NODE_TOPOLOGIES
 
@@ -38,6 +39,7 @@ def pod_names(ctx: click.Context, _: click.Parameter, typed: str) -> list[str]:
     return _names(ctx, "/api/v1/namespaces/{namespace}/pods", typed)
 
 
+@quick_start()
 def _names(ctx: click.Context, path: str, typed: str) -> list[str]:
     flags = {flag: ctx.params.get(flag) for flag in ("kubeconfig", "context", "namespace")}
     with suppress(Failure), open_cluster(**flags) as cluster:  # an error message would garble the prompt

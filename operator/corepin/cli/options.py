@@ -5,7 +5,7 @@ from pathlib import Path
 
 import click
 
-from corepin.lazy import lazy_imports
+from corepin.startup import quick_start
 
 output_option = click.option(
     "-o", "--output", type=click.Choice(["json", "yaml"]), help="Print an object instead of text."
@@ -19,7 +19,7 @@ host_root_option = click.option(
 
 def cluster_options[Command: Callable[..., None]](command: Command) -> Command:
     """Every command takes -n, as with kubectl, even where all that it reads is cluster-scoped."""
-    command = lazy_imports()(command)  # Imports are most of a command's time.
+    command = quick_start()(command)
     for option in (
         click.option("-n", "--namespace", help="The namespace of pods that name none."),
         click.option("--context", help="The kubeconfig's context to use."),

@@ -2,7 +2,7 @@
 
 from importlib import import_module
 
-from corepin.lazy import lazy_imports
+from corepin.startup import lazy_imports
 
 # These packages import everything below them. We use little of that, and the rest would cost 8 MiB.
 with lazy_imports("kubernetes", "kubernetes.aio", "kubernetes.client"):

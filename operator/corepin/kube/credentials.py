@@ -19,8 +19,8 @@ class NoCluster(Exception):
 class Credentials:
     """Holds what the Kubernetes client has found. The certificates and the key are read at once."""
 
-    def __init__(self, configuration: Configuration) -> None:
-        self._configuration = configuration
+    def __init__(self, configuration: Configuration, namespace: str | None = None) -> None:
+        self._configuration, self.namespace = configuration, namespace
         self.server = str(configuration.host).rstrip("/")
         self.proxy: str | None = configuration.proxy
         self.tls_server_name: str | None = configuration.tls_server_name
@@ -42,8 +42,8 @@ def usual_kubeconfig() -> str:
 async def load(kubeconfig: str | None, context: str | None) -> Credentials:
     """Tries in-cluster credentials and then KUBECONFIG, unless a kubeconfig or a context is named."""
     try:
-        return Credentials(await _configure(kubeconfig, context))
-    except (config.ConfigException, OSError) as error:
+        return await _load(kubeconfig, context)
+    except (config.ConfigException, OSError, ValueError) as error:
         raise NoCluster(f"no cluster to talk to: {error}") from error
     finally:
         # The library copies embedded keys to temporary files, and removes them only at a normal exit.
@@ -51,36 +51,34 @@ async def load(kubeconfig: str | None, context: str | None) -> Credentials:
         kube_config._cleanup_temp_files()
 
 
-async def _configure(kubeconfig: str | None, context: str | None) -> Configuration:
+async def _load(kubeconfig: str | None, context: str | None) -> Credentials:
     configuration = Configuration()
     if not (kubeconfig or context):
         with suppress(config.ConfigException):
             config.load_incluster_config(client_configuration=configuration)
-            return configuration
+            return Credentials(configuration)
     kubeconfig = kubeconfig or usual_kubeconfig()
-    context, _ = choose_context(kubeconfig, context)
-    await config.load_kube_config(kubeconfig, context, configuration, persist_config=False)
-    return configuration
+    try:
+        merger = kube_config.KubeConfigMerger(kubeconfig)
+        context, namespace = _choose_context(kubeconfig, list(merger.config_files.values()), context)
+    except YAMLError, ValueError, TypeError, LookupError, AttributeError:
+        raise NoCluster(f"{kubeconfig} is not a kubeconfig") from None
+    # Without a base path, a relative path starts at the file that names it.
+    loader = kube_config.KubeConfigLoader(merger.config, context, config_base_path=None)
+    await loader.load_and_set(configuration)
+    return Credentials(configuration, namespace)
 
 
-def choose_context(kubeconfig: str, wanted: str | None) -> tuple[str, str | None]:
+def _choose_context(kubeconfig: str, files: list[Any], wanted: str | None) -> tuple[str, str | None]:
     """Returns the context's name and namespace.
 
     With several files, kubectl prefers the first and the client library the last. We follow kubectl.
     """
-    try:
-        files = list(kube_config.KubeConfigMerger(kubeconfig).config_files.values())
-        if not files:
-            raise NoCluster(f"no cluster to talk to: there is no kubeconfig at {kubeconfig}")
-        contexts = {c["name"]: c["context"] for file in reversed(files) for c in file.get("contexts") or []}
-        name = wanted or next(filter(None, (file.get("current-context") for file in files)), "")
-        if name not in contexts:
-            missing = f'context "{name}"' if name else "current context"
-            raise NoCluster(
-                f"{kubeconfig} has no {missing}; its contexts are: {', '.join(contexts) or 'none'}"
-            )
-        return name, contexts[name].get("namespace")
-    except OSError as error:
-        raise NoCluster(error) from None
-    except YAMLError, ValueError, TypeError, LookupError, AttributeError:
-        raise NoCluster(f"{kubeconfig} is not a kubeconfig") from None
+    if not files:
+        raise NoCluster(f"no cluster to talk to: there is no kubeconfig at {kubeconfig}")
+    contexts = {c["name"]: c["context"] for file in reversed(files) for c in file.get("contexts") or []}
+    name = wanted or next(filter(None, (file.get("current-context") for file in files)), "")
+    if name not in contexts:
+        missing = f'context "{name}"' if name else "current context"
+        raise NoCluster(f"{kubeconfig} has no {missing}; its contexts are: {', '.join(contexts) or 'none'}")
+    return name, contexts[name].get("namespace")

@@ -14,7 +14,7 @@ from corepin.cli.inputs.status import read_status
 from corepin.cli.terminal import Failure
 from corepin.kube.agents import AGENT_SELECTOR, is_ready, pod_name
 from corepin.kube.client import NODE_TOPOLOGIES, ApiError
-from corepin.kube.credentials import NoCluster, choose_context, usual_kubeconfig
+from corepin.kube.credentials import NoCluster, usual_kubeconfig
 
 
 class NotInstalled(Failure):
@@ -30,13 +30,13 @@ class Cluster(ApiClient):
         return read_status(found, f"NodeTopology {node}: ")
 
     def statuses(self) -> dict[str, Status]:
-        """These take 60 KiB a node, so prefer `each_status` where one node at a time is enough."""
+        """Holds them all in memory, so prefer `each_status` where one node at a time is enough."""
         return dict(self.each_status())
 
     def each_status(self) -> Iterator[tuple[str, Status]]:
         """Yields the name and the status of each node whose agent has published one."""
         try:
-            for item in self.stream(NODE_TOPOLOGIES):
+            for item in self.scan(NODE_TOPOLOGIES):
                 if item.get("status"):
                     name = item["metadata"]["name"]
                     yield name, read_status(item, f"NodeTopology {name}: ")
@@ -47,15 +47,17 @@ class Cluster(ApiClient):
                 ) from None
             raise
 
-    def each_agent(self, **query: str) -> Iterator[Object]:
-        return self.stream("/api/v1/pods", labelSelector=AGENT_SELECTOR, **query)
+    def each_agent(self) -> Iterator[Object]:
+        return self.scan("/api/v1/pods", labelSelector=AGENT_SELECTOR)
 
     def ready_agents(self, only: str | None = None) -> set[str] | None:
         """Returns NAMESPACE/NAME of each Ready agent, or None if the user may not list the agents' pods."""
-        name = only and re.sub(r"[\\,=]", r"\\\g<0>", only.rpartition("/")[2])
-        query = {"fieldSelector": f"metadata.name={name}"} if name else {}
+        pods = self.each_agent()
+        if named := re.fullmatch(r"([a-z0-9-]+)/([a-z0-9.-]+)", only or ""):
+            selectors = {"labelSelector": AGENT_SELECTOR, "fieldSelector": f"metadata.name={named[2]}"}
+            pods = self.stream(f"/api/v1/namespaces/{named[1]}/pods", **selectors)
         try:
-            return {pod_name(pod) for pod in self.each_agent(**query) if is_ready(pod)}
+            return {pod_name(pod) for pod in pods if is_ready(pod)}
         except ApiError as error:
             if error.status == 403:
                 return None
@@ -83,10 +85,7 @@ def open_cluster(
     if not paths and (kubeconfig or context or "KUBERNETES_SERVICE_HOST" not in os.environ):
         raise Failure(f"no cluster to talk to: there is no kubeconfig at {listed}")
     try:
-        if paths:
-            context, its_namespace = choose_context(kubeconfig := os.pathsep.join(paths), context)
-            namespace = namespace or its_namespace
-        with closing(Cluster(Connection(kubeconfig, context), namespace or "default")) as cluster:
+        with closing(Cluster(Connection(os.pathsep.join(paths), context), namespace)) as cluster:
             yield cluster
     except (NoCluster, ApiError) as error:
         raise Failure(error) from None

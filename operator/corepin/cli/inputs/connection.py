@@ -5,7 +5,7 @@ The agent's client is not used here, because importing aiohttp takes longer than
 
 import asyncio
 import json
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from threading import Lock
 from typing import Any
@@ -27,7 +27,8 @@ class Connection:
         """Raises NoCluster."""
         self._choice, self._renewing = (kubeconfig, context), Lock()
         credentials, self._headers = asyncio.run(self._load())
-        self.server, self._pool = credentials.server, _pool(credentials)
+        self.server, self.namespace = credentials.server, credentials.namespace
+        self._pool = _pool(credentials)
 
     async def _load(self) -> tuple[Credentials, dict[str, str]]:
         credentials = await load(*self._choice)
@@ -42,9 +43,9 @@ class Connection:
         body: object = None,
         accept: str = "*/*",
         timeout: float = TIMEOUT,
-    ) -> bytes:
-        """Raises ApiError. If the token is refused and there is a newer one, the request is sent again."""
-        url = self.server + path + (f"?{urlencode(query)}" if query else "")
+    ) -> Iterator[bytes]:
+        """Yields the answer as it arrives, or raises ApiError. A refused token is renewed once."""
+        request, url = f"{method} {path}", self.server + path + (f"?{urlencode(query)}" if query else "")
 
         def send(headers: dict[str, str]) -> urllib3.BaseHTTPResponse:
             return self._pool.request(
@@ -53,19 +54,20 @@ class Connection:
                 body=None if body is None else json.dumps(body).encode(),
                 headers=headers | {"Accept": accept},
                 timeout=urllib3.Timeout(total=timeout, connect=CONNECT_TIMEOUT),
+                preload_content=False,
             )
 
         try:
             response = send(used := self._headers)
             if response.status == 401 and (renewed := self._renew(used)) != used:
+                response.drain_conn()
                 response = send(renewed)
+            with response:
+                if (status := response.status) >= 300:
+                    raise ApiError.of(request, status, response.reason, response.headers, response.read())
+                yield from response.stream(2**18, decode_content=True)
         except (urllib3.exceptions.HTTPError, ValueError) as error:
-            raise ApiError(f"{method} {path}: {self._describe(error)}") from error
-        if response.status >= 300:
-            raise ApiError.of(
-                f"{method} {path}", response.status, response.reason, response.headers, response.data
-            )
-        return response.data
+            raise ApiError(f"{request}: {self._describe(error)}") from error
 
     def _renew(self, refused: dict[str, str]) -> dict[str, str]:
         with self._renewing, suppress(NoCluster):
@@ -104,8 +106,13 @@ def _pool(credentials: Credentials) -> urllib3.PoolManager:
         "cert_reqs": credentials.tls.verify_mode,
         "server_hostname": credentials.tls_server_name,
     }
+    # kubectl gives no warning for insecure-skip-tls-verify either.
+    urllib3.disable_warnings(urllib3.exceptions.InsecureRequestWarning)
     if not (proxy := credentials.proxy or usual):
         return urllib3.PoolManager(**settings)
-    login = urllib3.util.parse_url(proxy).auth
-    headers = urllib3.make_headers(proxy_basic_auth=login and unquote(login))
-    return urllib3.ProxyManager(proxy, proxy_headers=headers, **settings)
+    try:
+        login = urllib3.util.parse_url(proxy).auth
+        headers = urllib3.make_headers(proxy_basic_auth=login and unquote(login))
+        return urllib3.ProxyManager(proxy, proxy_headers=headers, **settings)
+    except ValueError:  # Its message may contain the password.
+        raise NoCluster("the proxy's URL must start with http:// or https://, and name a host") from None

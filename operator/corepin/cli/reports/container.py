@@ -17,10 +17,6 @@ class Alignment(Model):
     zone_ids: list[int]
     core_types: list[str]
 
-    @property
-    def is_spread(self) -> bool:
-        return self.zones > self.fewest_zones or self.caches > self.fewest_caches
-
     @classmethod
     def of(cls, topology: Topology, cpus: CPUSet) -> Alignment:
         return cls(

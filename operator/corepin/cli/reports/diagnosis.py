@@ -68,7 +68,7 @@ def _version(cluster: Cluster) -> Finding:
 
 
 def _user_rights(cluster: Cluster) -> Iterator[Finding]:
-    if lacking := [right for right in _USER_RIGHTS if not _allowed(cluster, right)]:
+    if lacking := _lacking(cluster, _USER_RIGHTS):
         remedy = "ask for a ClusterRole that grants these; without them, some commands say less"
         yield warning("Your rights", f"you may not {', '.join(lacking)}", remedy)
     else:
@@ -118,7 +118,7 @@ def _agents(cluster: Cluster, agents: list[Agent]) -> Iterator[Finding]:
     for namespace, name in sorted({agent.account for agent in agents}):
         groups = ["system:serviceaccounts", f"system:serviceaccounts:{namespace}", "system:authenticated"]
         who = {"user": f"system:serviceaccount:{namespace}:{name}", "groups": groups}
-        if lacking := [right for right in _AGENT_RIGHTS if not _allowed(cluster, right, who)]:
+        if lacking := _lacking(cluster, _AGENT_RIGHTS, who):
             message = f"the ServiceAccount {namespace}/{name} may not {', '.join(lacking)}"
             yield failed(
                 "Agent rights", message, "helm upgrade --reuse-values restores the chart's ClusterRole"
@@ -127,7 +127,12 @@ def _agents(cluster: Cluster, agents: list[Agent]) -> Iterator[Finding]:
             yield ok("Agent rights", f"the ServiceAccount {namespace}/{name} has all that it needs")
 
 
-def _allowed(cluster: Cluster, right: str, who: Object | None = None) -> bool:
+def _lacking(cluster: Cluster, rights: list[str], who: Object | None = None) -> list[str]:
+    answers = cluster.concurrently(lambda right: _allowed(cluster, right, who), rights)
+    return [right for right, allowed in zip(rights, answers, strict=True) if not allowed]
+
+
+def _allowed(cluster: Cluster, right: str, who: Object | None) -> bool:
     verb, resource, subresource, *_ = *right.replace("/", " ").split(), ""
     group = GROUP if resource in _OUR_KINDS else ""
     attributes = {"verb": verb, "group": group, "resource": resource, "subresource": subresource}

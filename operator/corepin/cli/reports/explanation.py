@@ -2,9 +2,11 @@
 
 from collections.abc import Iterator
 
+from corepin.allocator import alignment
 from corepin.api.annotations import QoSClass
 from corepin.api.base import Model, Object
 from corepin.api.manifest import read_pod
+from corepin.api.node_topology import Status
 from corepin.cli.inputs.cluster import Cluster
 from corepin.cli.inputs.events import PodEvent, pinning_events
 from corepin.cli.inputs.live_targets import live_target
@@ -33,7 +35,7 @@ class Explanation(Model):
     containers: list[ContainerExplanation]
     warnings: list[str]
     events: list[PodEvent]
-    fits_on: list[str] | None  # for a pod that has no node yet, or that waits
+    fits_on: list[str] | None = None  # for a pod that has no node yet, or that waits
     rollout: str | None  # why its Deployment's update may hang
 
 
@@ -49,13 +51,28 @@ def explain_workload(cluster: Cluster, found: Found) -> WorkloadExplanation:
     shown = sorted(found.pods, key=is_ready)[:MOST_PODS]
     return WorkloadExplanation(
         workload=found.workload,
-        pods=[explain_pod(cluster, pod) for pod in shown],
+        pods=_explain_pods(cluster, shown),
         omitted=len(found.pods) - len(shown),
         warnings=list(found.warnings),
     )
 
 
 def explain_pod(cluster: Cluster, manifest: Object) -> Explanation:
+    return _explain_pods(cluster, [manifest])[0]
+
+
+def _explain_pods(cluster: Cluster, manifests: list[Object]) -> list[Explanation]:
+    """The NodeTopologies are read once, however many of the pods need a node."""
+    found = [_explain(cluster, manifest) for manifest in manifests]
+    fitting = fitting_nodes(cluster.each_status(), [unplaced for _, unplaced in found if unplaced])
+    return [
+        explained.model_copy(update={"fits_on": fitting[unplaced.pod.uid]}) if unplaced else explained
+        for explained, unplaced in found
+    ]
+
+
+def _explain(cluster: Cluster, manifest: Object) -> tuple[Explanation, ClassifiedPod | None]:
+    """Also returns the pod, if it needs a node."""
     classified = classify(pod := read_pod(manifest))
     node = manifest["spec"].get("nodeName")
     status = cluster.status(node) if node else None
@@ -77,10 +94,10 @@ def explain_pod(cluster: Cluster, manifest: Object) -> Explanation:
         with_unpinned(explain_container(classified, request, status), classified, request, events)
         for request in classified.requests
     ]
-    if node and status and any(c.waiting or (c.alignment and c.alignment.is_spread) for c in containers):
+    if node and status and any(_could_be_better(c, status) for c in containers):
         containers = list(_with_advice(live_target(cluster, node, status), classified, containers))
     needs_node = (not node and not pod.ended) or any(explained.waiting for explained in containers)
-    return Explanation(
+    explanation = Explanation(
         namespace=pod.namespace,
         pod=pod.name,
         node=node,
@@ -91,9 +108,16 @@ def explain_pod(cluster: Cluster, manifest: Object) -> Explanation:
         containers=containers,
         warnings=warnings,
         events=events,
-        fits_on=fitting_nodes(cluster.each_status(), classified) if needs_node else None,
         rollout=rollout_advice(cluster, manifest) if needs_node and classified.exclusive else None,
     )
+    return explanation, classified if needs_node else None
+
+
+def _could_be_better(explained: ContainerExplanation, status: Status) -> bool:
+    if explained.waiting:
+        return True
+    pinned = explained.cpus if explained.alignment else None
+    return pinned is not None and alignment(topology_of(status), pinned).is_spread
 
 
 def _with_advice(

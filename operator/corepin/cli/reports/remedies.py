@@ -48,14 +48,18 @@ def remedies(target: Target, pod: Pod, request: ContainerRequest) -> Iterator[st
         yield f"{advice}, to stay in the shared pool"
 
 
-def fitting_nodes(statuses: Iterable[tuple[str, Status]], classified: ClassifiedPod) -> list[str]:
-    return sorted(
-        name
-        for name, status in statuses
-        if status.holds("Enforcing")
-        and not agent_stopped(status)
-        and not any(p.unmet and not p.deferred for _, p in plan(capacity_of(status), [classified], {}))
-    )
+def fitting_nodes(
+    statuses: Iterable[tuple[str, Status]], pods: Collection[ClassifiedPod]
+) -> dict[str, list[str]]:
+    """Returns, by each pod's UID, the nodes on which it would fit alone."""
+    found: dict[str, list[str]] = {classified.pod.uid: [] for classified in pods}
+    for name, status in statuses if pods else ():
+        if status.holds("Enforcing") and not agent_stopped(status):
+            capacity = capacity_of(status)
+            for classified in pods:
+                if not any(p.unmet and not p.deferred for _, p in plan(capacity, [classified], {})):
+                    found[classified.pod.uid].append(name)
+    return {uid: sorted(names) for uid, names in found.items()}
 
 
 def _annotated(pod: Pod, container: str, name: str, value: str | None) -> tuple[str, Pod]:

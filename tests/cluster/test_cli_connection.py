@@ -20,7 +20,8 @@ from corepin.cli import main
 from corepin.cli.inputs import api_client
 from corepin.cli.inputs.cluster import open_cluster
 from corepin.cli.terminal import Failure
-from corepin.kube.client import connect
+from corepin.kube.client import Client, connect
+from corepin.kube.credentials import load
 from dev.control_plane import control_plane
 from dev.standins.background import in_background
 from dev.standins.proxy import faulty_proxy
@@ -112,6 +113,26 @@ def test_a_refused_token_is_renewed(cluster, kubeconfig, tmp_path):
         assert opened.get(NAMESPACES, "default")["kind"] == "Namespace"
     with pytest.raises(Failure, match="401 Unauthorized"):
         who(kubeconfig({"token": "expired"}))
+
+
+def test_requests_that_are_refused_together_share_one_reload(cluster, kubeconfig):
+    async def refused_together():
+        finish, reloads = asyncio.Event(), []
+
+        async def reload():
+            reloads.append(None)
+            await finish.wait()
+            return await load(str(cluster.kubeconfig), None)
+
+        client = Client(await load(kubeconfig({"token": "expired"}), None), reload)
+        calls = [asyncio.create_task(client.call("GET", NAMESPACES)) for _ in range(2)]
+        await asyncio.wait(calls, return_when=asyncio.FIRST_COMPLETED)
+        finish.set()
+        assert [error.status for error in await asyncio.gather(*calls, return_exceptions=True)] == [401, 401]
+        assert len(reloads) == 1 and (await client.call("GET", NAMESPACES))["items"]
+        await client.close()
+
+    asyncio.run(refused_together())
 
 
 @asynccontextmanager

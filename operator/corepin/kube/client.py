@@ -4,10 +4,12 @@ The Kubernetes client finds the credentials. Its generated API classes are not u
 they cost 25 MiB and a second of start-up.
 """
 
+import asyncio
 import json
 from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
 from contextlib import asynccontextmanager, suppress
 from functools import partial
+from threading import Lock
 
 lazy import aiohttp  # The commands use only this module's paths and its error.
 
@@ -52,7 +54,7 @@ class Client:
     def __init__(self, credentials: Credentials, reload: Callable[[], Awaitable[Credentials]]) -> None:
         self.server = credentials.server
         self._credentials, self._reload = credentials, reload
-        self._session = self.session()
+        self._renewing, self._session = Lock(), self.session()
 
     def session(self, connections: int = 100) -> aiohttp.ClientSession:
         """Opens a session in the running loop. It raises ApiError for an HTTP error. The caller closes it."""
@@ -73,9 +75,17 @@ class Client:
         request.server_hostname = self._credentials.tls_server_name
         response = await send(request)
         if response.status == 401:
-            with suppress(NoCluster):
-                self._credentials = await self._reload()
+            await self._renew()
         return response
+
+    async def _renew(self) -> None:
+        """Only one reload runs at a time, in any thread, because each removes the others' temporary files."""
+        if self._renewing.acquire(blocking=False):
+            try:
+                with suppress(NoCluster, TimeoutError):
+                    self._credentials = await asyncio.wait_for(self._reload(), TIMEOUT)
+            finally:
+                self._renewing.release()
 
     async def call(
         self,

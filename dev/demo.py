@@ -19,15 +19,29 @@ from corepin.api.pod import Pod
 from corepin.cli.inputs.manifests import Manifests
 from corepin.cli.inputs.target import Target
 from corepin.cli.reports.what_if import what_if
-from dev import PROJECT, TOOLS, machines
-from dev.control_plane import ControlPlane, Refused, control_plane
+from dev import PROJECT, TOOLS, machines, manifests
+from dev.control_plane import ControlPlane, Refused, control_plane, free_port
 from dev.simulation import SimulatedNode
 from dev.standins.background import in_background
+from dev.standins.load import running_load
+from dev.standins.pod_network import agent_pod, pod_network
 from dev.standins.pod_resources import PodResources, devices, pod_resources
 from dev.waiting import until
 
 EXAMPLES = sorted((PROJECT / "examples").glob("*.yaml"))
 PROGRAMS = f"{Path(sys.executable).parent}:{TOOLS / 'bin'}"
+
+# By container or pod: the CPUs that it uses, and the share of the time that it waits.
+LOADS = {
+    "postgres": (2.6, 0.01),
+    "exporter": (0.01, 0),
+    "testpmd": (4, 0),
+    "server": (0.9, 0),
+    "nginx": (1.1, 0.01),
+    "crunch": (3.6, 0.4),
+    "checkout": (0.8, 0.31),
+    "search": (0.3, 0.12),
+}
 
 
 @dataclass
@@ -53,7 +67,7 @@ class Demo:
 
     def tend(self) -> int:
         """Advances each pod by one lifecycle step, and returns the number of running pods."""
-        for pod in self.cluster.get("/api/v1/pods")["items"]:
+        for pod in self.cluster.get("/api/v1/pods?fieldSelector=spec.schedulerName!=none")["items"]:
             name, node = pod["metadata"]["name"], self.nodes.get(pod["spec"].get("nodeName", ""))
             with suppress(Refused):  # The pod has just been deleted.
                 if not node:
@@ -111,7 +125,7 @@ def staged() -> Iterator[Demo]:
     server = machines.server(sockets=2, caches=2)
     hugepages = {"hugepages-1Gi": 4 * machines.GIB}
     server = replace(server, nodes=tuple(replace(node, hugepages=hugepages) for node in server.nodes))
-    with control_plane() as cluster, ExitStack() as stack:
+    with pod_network() as flags, control_plane(flags) as cluster, ExitStack() as stack:
         cluster.start_controller_manager()
         topologies = {"server-1": server, "edge-1": machines.hybrid()}
         nodes = {name: SimulatedNode(cluster, name, topology) for name, topology in topologies.items()}
@@ -121,12 +135,30 @@ def staged() -> Iterator[Demo]:
         machines.write_tunables(nodes["server-1"].root, server, interrupts=8)
         nodes["server-1"].set_policy(tuning={"enabled": True}, priority=-1)
         for node in nodes.values():
-            node.start()
+            node.start(*agent_pod(cluster, node.name, free_port()))
             stack.callback(node.kill)
         cluster.kubectl("label", "node", "edge-1", "node-role.kubernetes.io/edge=")
         for node in nodes.values():
             node.wait_until_enforcing()
         yield Demo(cluster, nodes, kubelets)
+
+
+def _measure(demo: Demo) -> None:
+    """Adds two services to server-1, makes up a load there, and has the real commands measure it."""
+    node = demo.nodes["server-1"]
+    for name, request, limit in (("checkout", "1500m", ""), ("search", "500m", "500m")):
+        node.run(manifests.pod(name, manifests.container(cpu=request, limit=limit)))
+    with running_load(node) as load:
+        load.waiting = {}
+        for name, pod in node.pods.items():
+            for container in pod.model.containers:
+                key = f"{name}/{container.name}"
+                load.usage[key], load.waiting[key] = LOADS.get(container.name) or LOADS[name]
+        load.throttled = {"search/app"}
+        load.interrupts = {min(node.cpus("db-0", "postgres")): 24_000}
+        click.secho("\nTwo more services now run on server-1, and the load there is made up.", bold=True)
+        for command in ("top server-1", "advise server-1 --duration 5s"):
+            _show(demo, f"kubectl corepin {command}")
 
 
 def _show(demo: Demo, command: str) -> None:
@@ -169,6 +201,7 @@ def main(stay: bool) -> None:
                 click.echo(
                     f"  {node.name:10}{f'{name}/{container.name}':36}{node.cpus(name, container.name)}"
                 )
+        _measure(demo)
         if stay:
             _stay(demo)
         click.echo("\nTo keep the cluster up for your own kubectl: make demo STAY=1")

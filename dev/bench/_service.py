@@ -1,4 +1,4 @@
-"""The service that `gain` runs. It serves requests at intervals and logs the p99 latency of each round."""
+"""A service that serves requests at intervals and logs the p99 latency of each round."""
 
 import statistics
 import sys
@@ -17,6 +17,7 @@ def serve(interval: float, work: float) -> float:
 
 if __name__ == "__main__":
     interval, work, requests = map(float, sys.argv[1:])
+    print("started", flush=True)
     while True:
         latencies = [serve(interval, work) for _ in range(int(requests))]
         print(statistics.quantiles(latencies, n=100, method="inclusive")[98], flush=True)

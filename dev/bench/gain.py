@@ -1,24 +1,18 @@
 """Measures how pinning and burst change a service's latency, on a real containerd and kernel."""
 
-import os
 import sys
 from collections import Counter
 from collections.abc import Iterator
-from contextlib import contextmanager
-from pathlib import Path
 from statistics import median
 
-from corepin import CPUSet
 from dev.bench import Row
-from dev.control_plane import Object, control_plane
+from dev.control_plane import control_plane
 from dev.node import images
-from dev.node.commands import run as run_command
-from dev.node.native import ONLINE, RESERVED, NativeNode, native_node
-from dev.node.pods import BUSY, burstable, container, guaranteed, pod
+from dev.node.native import ONLINE, NativeNode, native_node
+from dev.node.pods import BUSY, burstable, guaranteed, pod
 from dev.node.prerequisites import lacking
-from dev.waiting import until
+from dev.node.services import SERVICE, daemons_on_reserved_cpus, finish_round, service
 
-SERVICE = Path(__file__).with_name("_service.py").read_text()
 # Each busy pod has the CFS weight of one of these requests, in millicores. With the second it has the
 # service's weight, as a plain process would. They always request the first, so that all pods fit.
 NEIGHBOURS = (150, 1000)
@@ -33,35 +27,16 @@ def run() -> Iterator[Row]:
     with control_plane() as cluster, native_node(cluster) as node:
         node.runtime.load(images.python())
         node.start_agent()
-        with _daemons_on_reserved_cpus(node):
+        with daemons_on_reserved_cpus(node):
             for work in (0.2, 1):
                 yield from _pinning(node, work)
         yield from _beside_the_host(node)
         yield from _burst(node)
 
 
-@contextmanager
-def _daemons_on_reserved_cpus(node: NativeNode) -> Iterator[None]:
-    """Moves the daemons to the reserved CPUs, as on a tuned node.
-
-    Otherwise the kernel moves the control plane away from the busy pods and onto the service's CPU.
-    """
-    daemons = [os.getpid(), *(process.pid for process in node.cluster.processes.values())]
-
-    def move_to(cpus: CPUSet) -> None:
-        for pid in daemons:
-            run_command("taskset", "--all-tasks", "--cpu-list", "--pid", str(cpus), str(pid))
-
-    move_to(RESERVED)
-    try:
-        yield
-    finally:
-        move_to(ONLINE)
-
-
 def _pinning(node: NativeNode, work: float) -> Iterator[Row]:
     """Measures the service alone, which is the best case, and then beside busy pods."""
-    node.start(_service(guaranteed(1), interval=0.002, work=work / 1000, requests=2000))
+    node.start(service(guaranteed(1), interval=0.002, work=work / 1000, requests=2000))
     _enforce(node)
     what = f"p99 of {work} ms of work after each 2 ms"
     yield Row(f"{what}, alone", f"{_p99(node):.2f} ms")
@@ -88,12 +63,12 @@ def _beside_the_host(node: NativeNode) -> Iterator[Row]:
     cgroup v1. The `exclusivity` benchmark shows who runs on pinned CPUs where it can.
     """
     busy = {f"busy-{n}": burstable("1") for n in range(3)}
-    node.start(_service(guaranteed(1), interval=0.002, work=0.0002, requests=2000))
+    node.start(service(guaranteed(1), interval=0.002, work=0.0002, requests=2000))
     node.start(*(pod(name, resources, then=BUSY) for name, resources in busy.items()))
     for name in HOST_PROCESSES:
         node.cluster.spawn(name, sys.executable, "-c", SERVICE, "0.006", "0.004", "1000")
     unconfined = _p99(node)
-    with _daemons_on_reserved_cpus(node):
+    with daemons_on_reserved_cpus(node):
         confined = _p99(node)
     for name in HOST_PROCESSES:
         node.cluster.stop(name)
@@ -106,12 +81,12 @@ def _beside_the_host(node: NativeNode) -> Iterator[Row]:
 
 def _p99(node: NativeNode) -> float:
     """Returns the median p99 of several rounds in milliseconds, since a machine stall can spoil a round."""
-    _finish_round(node)
-    return median(_finish_round(node) for _ in range(ROUNDS)) * 1000
+    finish_round(node)
+    return median(finish_round(node) for _ in range(ROUNDS)) * 1000
 
 
 def _burst(node: NativeNode) -> Iterator[Row]:
-    node.start(_service(burstable("200m", "200m"), interval=0.25, work=0.035, requests=60))
+    node.start(service(burstable("200m", "200m"), interval=0.25, work=0.035, requests=60))
     before, throttled_before = _round(node)
     _enforce(node, burst={"enabled": True})
     after, throttled_after = _round(node)
@@ -121,11 +96,6 @@ def _burst(node: NativeNode) -> Iterator[Row]:
     yield Row(
         "throttled periods", f"{1 - throttled_after / throttled_before:.0%} fewer", "at least 90% fewer"
     )
-
-
-def _service(resources: Object, interval: float, work: float, requests: int) -> Object:
-    command = ["python3", "-c", SERVICE, str(interval), str(work), str(requests)]
-    return pod("service", containers=[container("main", resources, image=images.PYTHON, command=command)])
 
 
 def _enforce(node: NativeNode, **policy: object) -> None:
@@ -140,14 +110,8 @@ def _round(node: NativeNode) -> tuple[float, float]:
         lines = (node.cgroup("cpu", "service") / "cpu.stat").read_text().splitlines()
         return Counter({name: int(count) for name, count in map(str.split, lines)})
 
-    _finish_round(node)
+    finish_round(node)
     start = counters()
-    p99 = _finish_round(node)
+    p99 = finish_round(node)
     spent = counters() - start
     return p99, spent["nr_throttled"] / max(spent["nr_periods"], 1)
-
-
-def _finish_round(node: NativeNode) -> float:
-    done = len(node.log("service").split())
-    # The poll is slow because reading the log takes CPU time from the service.
-    return float(until(lambda: node.log("service").split()[done], "a round", timeout=300, poll=1))

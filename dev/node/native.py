@@ -44,12 +44,13 @@ class NativeNode(Node):
     def run(self, script: str) -> str:
         return self.runtime.run(script)
 
-    def start_agent(self, metrics_port: int = 0, under: Sequence[str] = ()) -> int:
+    def start_agent(self, metrics_port: int = 0, under: Sequence[str] = (), flags: Sequence[str] = ()) -> int:
         """Starts the agent and returns its process id. `under` is a wrapper command to run it with."""
         options = [
             f"--node-name={self.name}",
             f"--host-root={self.runtime.folder}",
             f"--metrics-port={metrics_port}",
+            *flags,
         ]
         return self.cluster.spawn(self.name, *under, sys.executable, "-m", "corepin", "run", *options).pid
 

@@ -19,6 +19,9 @@ def test_the_demo_shows_its_pods_serves_kubectl_and_cleans_up(tmp_path):
         assert re.search(r"edge-1 +16 +1 +1 +core:8,atom:8 +12 +2 +cgroup +True", shown)
         assert re.search(r"default/db-0/postgres +LSE", shown)
         assert re.search(r"edge-1 +telemetry/upload +8-15", shown)
+        assert re.search(r"default/db-0/postgres +LSE +\d\.\d\d .* [\d,-]+\n", shown)
+        advice = " ".join(shown.partition("corepin advise")[2].split())
+        assert all(f"{action}: " in advice for action in ("pin", "burst", "isolate", "resize"))
 
         kubeconfig = Path(re.search("KUBECONFIG=(.*)", shown)[1])
         env = os.environ | {"KUBECONFIG": str(kubeconfig), "KUBECACHEDIR": str(tmp_path)}

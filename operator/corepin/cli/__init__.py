@@ -9,6 +9,8 @@ import click
 COMMANDS = (
     "show",
     "explain",
+    "top",
+    "advise",
     "plan",
     "preview",
     "discover",
@@ -19,7 +21,7 @@ COMMANDS = (
     "extender",
     "uninstall",
 )
-_LONG_LIVED = ("run", "extender", "uninstall")
+_LONG_LIVED = ("top", "advise", "run", "extender", "uninstall")
 _KUBECTL_FLAGS = ("--kubeconfig", "--context", "--namespace", "-n")
 
 

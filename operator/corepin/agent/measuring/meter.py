@@ -19,6 +19,7 @@ from corepin.planner import share_pool
 from corepin.planner.capacity import NodeCapacity
 from corepin.sources import usage
 from corepin.sources.interrupts import InterruptCounter
+from corepin.topology import CPUSet
 
 NAMED_INTERRUPTS = 3
 Measured = list[tuple[Subject, Tally]]
@@ -120,7 +121,7 @@ def _pin(
         cpus=cpus,
         alignment=alignment_of(capacity.topology, cpus),
         siblings=sums.siblings,
-        whole_cores=(subject.request.options.cores or capacity.policy.spec.placement.cores) == "whole",
+        step=1 if sums.siblings else 1 + len(siblings_of(capacity.topology, CPUSet.of([min(cpus)]))),
         partitioned=subject.request.key in view.enforced.partitioned,
         busiest_interrupts=[name for name, _ in fired.most_common(NAMED_INTERRUPTS)] if fired else [],
         others=sums.others.value,

@@ -1,0 +1,62 @@
+"""What `advise` says about a cluster."""
+
+from collections.abc import Iterable, Iterator
+
+from corepin.api.base import Model
+from corepin.cli.reports import pin_advice, pool_advice
+from corepin.cli.reports.suggestion import Suggestion
+from corepin.cli.reports.usage import ContainerUsage, NodeUsage, Unmeasured
+from corepin.cli.terminal import count, some
+
+LEAST_SECONDS = 4
+
+
+class Advice(Model):
+    seconds: float  # the shortest time for which a node was measured
+    nodes: int
+    containers: int
+    wasted_cpus: int
+    beyond_request: int  # Containers that wait, and use more than they request.
+    suggestions: list[Suggestion]  # The worst is first.
+    too_little_data: list[Unmeasured]
+    unmeasured: list[Unmeasured]
+
+
+def advise_on(results: Iterable[NodeUsage | Unmeasured], namespace: str | None = None) -> Advice:
+    suggestions, gaps, unmeasured = list[Suggestion](), list[Unmeasured](), list[Unmeasured]()
+    seconds, judged, beyond_request = list[float](), 0, 0
+    for node in results:
+        if isinstance(node, Unmeasured):
+            unmeasured.append(node)
+            continue
+        containers = [container for container in node.containers if namespace in (None, container.namespace)]
+        seconds.append(node.seconds)
+        gaps += (Unmeasured(node=node.name, cause=cause) for cause in _gaps(node, containers, namespace))
+        for container in containers if node.seconds >= LEAST_SECONDS else ():
+            judged += 1
+            beyond_request += pool_advice.waits_beyond_its_request(node, container)
+            suggestions += (pin_advice if container.pin else pool_advice).suggest(node, container)
+    return Advice(
+        seconds=min(seconds, default=0),
+        nodes=len(seconds),
+        containers=judged,
+        wasted_cpus=sum(suggestion.wasted_cpus or 0 for suggestion in suggestions),
+        beyond_request=beyond_request,
+        suggestions=sorted(suggestions, key=lambda s: (-(s.wasted_cpus or 0), s.measured.rank)),
+        too_little_data=gaps,
+        unmeasured=unmeasured,
+    )
+
+
+def _gaps(node: NodeUsage, containers: list[ContainerUsage], namespace: str | None) -> Iterator[str]:
+    if node.seconds < LEAST_SECONDS:
+        yield f"it was measured too briefly to advise; use a --duration of {LEAST_SECONDS + 1}s or more"
+        return
+    if new := [name for name in node.too_new if namespace in (None, name.partition("/")[0])]:
+        yield f"{some(new)} started or got other CPUs meanwhile"
+    if any(container.wait is None for container in containers):
+        yield "its kernel doesn't report waits for a CPU; that takes PSI (psi=1) and a cgroup v2 hierarchy"
+    if any(container.pin and container.pin.device_interrupts is None for container in containers):
+        yield "its agent cannot read /proc/interrupts; check the chart's host paths"
+    if node.omitted:
+        yield f"it has {count(node.omitted, 'container')} more than an agent measures"

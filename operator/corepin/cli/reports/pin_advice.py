@@ -33,8 +33,9 @@ def _size(container: ContainerUsage, pin: PinUsage) -> Suggestion | None:
     evidence = f"It used {use:.2f} of its {count(cpus, 'CPU')}."
     if use < IDLE:
         change = (
-            "Unless it is on standby, lower its CPU request and limit to a fraction, such as 100m. To share"
-            f' its CPUs at its present size, annotate the pod with {container.container}.{GROUP}/pin: "false".'
+            "Unless it is on standby, lower its CPU request and limit to a fraction, such as 100m."
+            " To share its CPUs at its present size, annotate the pod with"
+            f' {container.container}.{GROUP}/pin: "false".'
         )
         return Suggestion(
             problem="idle",

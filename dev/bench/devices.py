@@ -33,9 +33,9 @@ def run() -> Iterator[Row]:
     for name, machine in MACHINES.items():
         alone, scored = (replay(machine, with_extender) for with_extender in (False, True))
         what = f"{name}: pods with all CPUs beside their GPUs"
-        yield Row(f"{what}, device-blind", f"{alone['blind'] / alone['pods']:.0%}")
+        yield Row(f"{what}, device-blind", f"{alone['blind'] / alone['pods']:.1%}")
         for label, counts in (("corepin", alone), ("corepin with the extender", scored)):
-            measured = f"{counts['ours'] / counts['pods']:.0%} of {counts['pods']}"
+            measured = f"{counts['ours'] / counts['pods']:.1%} of {counts['pods']}"
             yield Row(
                 f"{what}, {label}", f"{measured}; {counts['ours']} of the {counts['possible']} possible"
             )

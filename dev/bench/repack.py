@@ -28,7 +28,8 @@ def run() -> Iterator[Row]:
 
 def churn(seed: int, repack: bool) -> Counter[str]:
     """Counts the running containers after each arrival. Things settle after each departure."""
-    rng, empty = random.Random(seed), NodeCapacity.empty(MACHINE, Policy())
+    rng, policy = random.Random(seed), Policy.read("", {"pinning": {"repack": repack}})
+    empty = NodeCapacity.empty(MACHINE, policy)
     pods, moved, counts = list[ClassifiedPod](), frozenset[Key](), Counter[str]()
     planned = plan(empty, pods, {})
     for number, cpus in enumerate(rng.choices(list(SIZE_WEIGHTS), list(SIZE_WEIGHTS.values()), k=ARRIVALS)):

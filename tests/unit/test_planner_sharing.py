@@ -175,3 +175,12 @@ def test_a_released_container_runs_in_the_pool_and_its_neighbour_stays():
     other = node.cpus("db", "other")
     node.pods["db"] = replace(read_pod(manifest), released=("app",))
     assert (node.replan().placed("db").qos, node.cpus("db", "other")) == ("LS", other)
+
+
+@pytest.mark.parametrize(("repack", "zone"), [(False, 1), (True, 0)])
+def test_under_repack_a_small_container_joins_the_other_small_ones_and_not_a_large_one(repack, zone):
+    machine = server(sockets=2, cores=8)
+    node = PlannedNode(machine, pinning={"repack": repack}).run(
+        pod("a", "2"), pod("b", "2"), pod("large", "14")
+    )
+    assert node.run(pod("c", "2")).placed("c").cpus <= machine.nodes[zone].cpus

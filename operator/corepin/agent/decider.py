@@ -35,11 +35,12 @@ class Decider:
         has_moved = mode.enforcing and self._assignments.current is not self.latest.plan.assignments
         if snapshot == self.latest.snapshot and mode == previous and not has_moved:
             return self.latest
-        plans_afresh = mode.enforcing and self._plans_afresh(snapshot)
-        if mode.enforcing and not previous.enforcing:
-            snapshot = self._take_over(snapshot)
-        if plans_afresh:
+        sorts = mode.enforcing and self._is_previewable(snapshot)
+        if takes_over := mode.enforcing and not previous.enforcing:
+            self._take_over(snapshot)
+        if sorts:
             self._sources.pods.sort()
+        if takes_over or sorts:
             snapshot = self._sources.snapshot()
         intent, assignments = decide_intent(snapshot, mode), self._assignments
         if mode.enforcing and (snapshot.stored.other_plugin or self._sources.handover.is_pending):
@@ -62,15 +63,14 @@ class Decider:
             snapshot, self.latest.mode, self._assignments.to_keep(snapshot.pods), self.latest.plan
         )
 
-    def _plans_afresh(self, snapshot: Snapshot) -> bool:
+    def _is_previewable(self, snapshot: Snapshot) -> bool:
         """Whether this is a change that `preview` predicts. An agent that only restarts keeps its order."""
         if self.latest.mode.enforcing:
             return snapshot.policy.capacity.policy != self.latest.plan.capacity.policy
         return not self._assignments.current
 
-    def _take_over(self, snapshot: Snapshot) -> Snapshot:
+    def _take_over(self, snapshot: Snapshot) -> None:
         remembered = {**self._assignments.current, **snapshot.kubelet.assignments}
         self._assignments.replace(self._takeover.adopt(snapshot, remembered))
         if snapshot.policy.capacity.policy.spec.suppression.enabled:
             self._sources.usage.adopt(snapshot.pods.values())
-        return self._sources.snapshot()

@@ -12,7 +12,8 @@ from corepin.api.base import NO_CPUS
 from corepin.planner.accumulator import Accumulator, Assignment
 from corepin.planner.beside_devices import device_weights
 from corepin.planner.classes import ClassifiedPod, ContainerRequest, Key
-from corepin.planner.locality import PlacementError, covers
+from corepin.planner.locality import PlacementError
+from corepin.planner.memory_fit import covers
 from corepin.planner.placing import PodLimitError, cached_request, core_type_of, place
 from corepin.planner.repair import repair
 from corepin.topology import CPUSet

@@ -9,7 +9,8 @@ from corepin.api.base import NO_CPUS
 from corepin.planner.accumulator import Accumulator, Assignment
 from corepin.planner.beside_devices import resize_beside
 from corepin.planner.classes import ClassifiedPod, ContainerRequest
-from corepin.planner.locality import PlacementError, choose_cpus, covers
+from corepin.planner.locality import PlacementError, choose_cpus
+from corepin.planner.memory_fit import covers
 from corepin.planner.reserved_siblings import avoid_reserved_siblings
 from corepin.topology import CPUSet, Topology
 

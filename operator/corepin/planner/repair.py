@@ -8,7 +8,7 @@ from corepin.api.base import NO_CPUS
 from corepin.planner.accumulator import Accumulator, Assignment
 from corepin.planner.beside_devices import device_weights, resize_beside
 from corepin.planner.classes import ClassifiedPod, ContainerRequest
-from corepin.planner.locality import covers
+from corepin.planner.memory_fit import covers
 from corepin.planner.placing import cpu_request_of, zones_of
 from corepin.planner.reserved_siblings import avoid_reserved_siblings
 from corepin.topology import CPUSet

@@ -98,8 +98,22 @@ def test_cpus_and_memory_start_beside_a_dra_device_and_idle_threads_stay_idle(no
     dra.create(node.cluster, gpus, dra.device_class(), dra.template("one-gpu"))
     manifest = pod("model", guaranteed(4), asks={"memory": "bind", "smt": "idle"})
     node.cluster.call("POST", PODS, dra.using(manifest, "one-gpu", from_template=True))
+    node.wait_until_running("model")
     assert node.at_start("model") == (CPUSet.parse("12,14"), CPUSet.of([3]))
     node.until(lambda: node.published()["devices"][0]["usedBy"] == ["default/model/main"])
     assert node.partitioned() == node.cpus("db") | node.cpus("model")
     tasks = affinity.user_tasks(node.run(affinity.TASKS))
     assert [cgroup for cgroup, cpus in tasks.items() if cpus & CPUSet.parse("13,15")] == []
+
+
+def test_hugepages_that_the_host_has_mapped_are_not_available(node):
+    def published():
+        resources = node.published()["zones"][1]["resources"]
+        return [(r["capacity"], r["available"]) for r in resources if r["name"] == "hugepages-2Mi"]
+
+    pool = "/sys/devices/system/node/node1/hugepages/hugepages-2048kB/nr_hugepages"
+    node.run(f"echo 4 >{pool}; mount --mkdir -t hugetlbfs none /run/pages; fallocate -l 6M /run/pages/file")
+    node.until(lambda: published() == [("8Mi", "2Mi")])
+    node.run("umount /run/pages")
+    node.until(lambda: published() == [("8Mi", "8Mi")])
+    node.run(f"echo 0 >{pool}")

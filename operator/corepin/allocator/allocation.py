@@ -90,6 +90,8 @@ def _add(layout: Layout, free: int, assigned: int, request: Request) -> int:
     """Returns `assigned` plus the CPUs of `free` that complete the request, or 0 if it doesn't fit."""
     if not (count := request.cpus - assigned.bit_count()):
         return assigned
+    if request.cache == "single" and request.cpus > layout.cache_capacity[1]:
+        return 0
     picker = PICKERS[request.cores](layout.cores, assigned, request.fill == "balance")
     place = _place_on_hybrid if layout.core_types else _place
     cpus = place(layout, picker, picker.usable(free), count, request)

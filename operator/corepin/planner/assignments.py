@@ -70,8 +70,9 @@ def _queue(accumulator: Accumulator, requests: list[_PodRequest]) -> Iterator[_P
         spills = len(near & accumulator.available(classified, request)) < request.cpus
         return request.container.role == "init", not request.has_own_devices, spills
 
-    for _, items in groupby(requests, key=lambda item: item[0].pod.uid):
-        waiting = [item for item in items if item[1].key not in accumulator.assignments]
+    unassigned = [item for item in requests if item[1].key not in accumulator.assignments]
+    for _, items in groupby(unassigned, key=lambda item: item[0].pod.uid):
+        waiting = list(items)
         yield from sorted(waiting, key=order) if len(waiting) > 1 and waiting[0][1].devices else waiting
 
 

@@ -1,12 +1,18 @@
 """Reads an agent's metrics."""
 
-import urllib.request
+from contextlib import closing
+from http.client import HTTPConnection
 
 
 def fetch(port: int, path: str) -> str:
-    opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
-    with opener.open(f"http://127.0.0.1:{port}{path}") as page:
-        return str(page.read().decode())
+    """Raises OSError unless the answer is 200."""
+    with closing(HTTPConnection("127.0.0.1", port, timeout=120)) as connection:
+        connection.request("GET", path)
+        response = connection.getresponse()
+        text = response.read().decode()
+    if response.status != 200:
+        raise OSError(f"GET {path}: {response.status} {text}")
+    return text
 
 
 def scrape(port: int) -> dict[str, float]:

@@ -25,7 +25,7 @@ def pinned(use, cpus="2-5", qos_class="LSE", wait=0, request=4000, **figures):
     return shared(use, qos_class=qos_class, wait=wait, request=request, pin=usual | figures)
 
 
-def advice(*containers, namespace=None, **facts):
+def advice(*containers, namespace=None, limit=0, **facts):
     usual = {
         "name": "a",
         "seconds": 30,
@@ -35,7 +35,7 @@ def advice(*containers, namespace=None, **facts):
         "free_cpus": 8,
     }
     node = NodeUsage(**usual | {"policy": "CPUPolicy default"} | facts, containers=containers)
-    return advise_on([node], namespace)
+    return advise_on([node], namespace, limit)
 
 
 @pytest.mark.parametrize(
@@ -100,6 +100,9 @@ def test_waste_is_added_up_and_gaps_are_named(capsys):
         "Left out: 1 container",
     ):
         assert words in shown
+    short = advice(*reversed(containers), limit=1)
+    assert ([found.action for found in short.suggestions], short.omitted) == (["unpin"], {"idle": 1})
+    assert short.wasted_cpus == 7
     elsewhere = advice(*containers, namespace="other", too_new=["shop/new/app"])
     assert (elsewhere.containers, elsewhere.too_little_data) == (0, [])
 

@@ -16,7 +16,7 @@ from corepin.agent.reporter import Reporter
 lazy from corepin.agent.measuring.service import Measurements
 
 STUCK_SECONDS = 30
-PAUSE_SECONDS, MOST_WAITING = 0.05, 64
+PAUSE_SECONDS, MOST_WAITING = 0.1, 64
 
 
 class _Turns:

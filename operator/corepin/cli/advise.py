@@ -18,9 +18,18 @@ lazy from corepin.cli.views.usage import by_cause
 @click.command()
 @click.argument("node", required=False, shell_complete=node_names)
 @click.option("--duration", type=Duration(), default="30s", show_default=True, help="How long to measure.")
+@click.option(
+    "--limit",
+    type=click.IntRange(min=0),
+    default=20,
+    show_default=True,
+    help="Name only this many containers for each problem; 0 is all.",
+)
 @output_option
 @cluster_options
-def advise(node: str | None, duration: float, output: str | None, **cluster_flags: str | None) -> None:
+def advise(
+    node: str | None, duration: float, limit: int, output: str | None, **cluster_flags: str | None
+) -> None:
     """Say which containers to pin, unpin, resize or let burst.
 
     Measures NODE, or every node, so run it at a busy time. It covers all namespaces, unless -n names one,
@@ -30,7 +39,7 @@ def advise(node: str | None, duration: float, output: str | None, **cluster_flag
         sampler = Sampler.of(cluster, node)
         if sys.stderr.isatty():
             click.echo(f"Measuring for {duration:g} s...", err=True)
-        advice = advise_on(sampler.sample(duration), cluster_flags["namespace"])
+        advice = advise_on(sampler.sample(duration), cluster_flags["namespace"], limit)
     if not advice.nodes:
         raise Failure("; ".join(by_cause(advice.unmeasured)))
     if output:

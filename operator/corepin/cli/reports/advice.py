@@ -1,10 +1,13 @@
 """What `advise` says about a cluster."""
 
+from bisect import insort
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
+from typing import get_args
 
 from corepin.api.base import Model
 from corepin.cli.reports import pin_advice, pool_advice
-from corepin.cli.reports.suggestion import Suggestion
+from corepin.cli.reports.suggestion import Problem, Suggestion
 from corepin.cli.reports.usage import ContainerUsage, NodeUsage, Unmeasured
 from corepin.cli.terminal import count, some
 
@@ -17,14 +20,19 @@ class Advice(Model):
     containers: int
     wasted_cpus: int
     beyond_request: int  # Containers that wait, and use more than they request.
-    suggestions: list[Suggestion]  # The worst is first.
+    suggestions: list[Suggestion]  # For each problem, the worst is first.
+    omitted: dict[Problem, int]
     too_little_data: list[Unmeasured]
     unmeasured: list[Unmeasured]
 
 
-def advise_on(results: Iterable[NodeUsage | Unmeasured], namespace: str | None = None) -> Advice:
-    suggestions, gaps, unmeasured = list[Suggestion](), list[Unmeasured](), list[Unmeasured]()
-    seconds, judged, beyond_request = list[float](), 0, 0
+def advise_on(
+    results: Iterable[NodeUsage | Unmeasured], namespace: str | None = None, limit: int = 0
+) -> Advice:
+    """Keeps only the `limit` worst suggestions for each problem as it goes, or all if that is 0."""
+    worst, found = defaultdict[Problem, list[Suggestion]](list), Counter[Problem]()
+    gaps, unmeasured, seconds = list[Unmeasured](), list[Unmeasured](), list[float]()
+    judged = beyond_request = wasted = 0
     for node in results:
         if isinstance(node, Unmeasured):
             unmeasured.append(node)
@@ -35,17 +43,26 @@ def advise_on(results: Iterable[NodeUsage | Unmeasured], namespace: str | None =
         for container in containers if node.seconds >= LEAST_SECONDS else ():
             judged += 1
             beyond_request += pool_advice.waits_beyond_its_request(node, container)
-            suggestions += (pin_advice if container.pin else pool_advice).suggest(node, container)
+            for suggestion in (pin_advice if container.pin else pool_advice).suggest(node, container):
+                found[suggestion.problem] += 1
+                wasted += suggestion.wasted_cpus or 0
+                insort(kept := worst[suggestion.problem], suggestion, key=_rank)
+                del kept[limit or len(kept) :]
     return Advice(
         seconds=min(seconds, default=0),
         nodes=len(seconds),
         containers=judged,
-        wasted_cpus=sum(suggestion.wasted_cpus or 0 for suggestion in suggestions),
+        wasted_cpus=wasted,
         beyond_request=beyond_request,
-        suggestions=sorted(suggestions, key=lambda s: (-(s.wasted_cpus or 0), s.measured.rank)),
+        suggestions=[suggestion for problem in get_args(Problem) for suggestion in worst[problem]],
+        omitted=found - Counter({problem: len(kept) for problem, kept in worst.items()}),
         too_little_data=gaps,
         unmeasured=unmeasured,
     )
+
+
+def _rank(suggestion: Suggestion) -> tuple[int, tuple[bool, float, float]]:
+    return -(suggestion.wasted_cpus or 0), suggestion.measured.rank
 
 
 def _gaps(node: NodeUsage, containers: list[ContainerUsage], namespace: str | None) -> Iterator[str]:

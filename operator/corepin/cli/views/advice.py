@@ -3,10 +3,11 @@
 from collections.abc import Iterator
 
 from corepin.cli.reports.advice import Advice
+from corepin.cli.reports.suggestion import Problem
 from corepin.cli.terminal import Line, Styled, count, heading, paragraph
 from corepin.cli.views.usage import draw_causes
 
-_TITLES = {
+_TITLES: dict[Problem, str] = {
     "waits": "Containers that wait for a CPU",
     "throttled": "Containers that are throttled",
     "disturbed": "Pins that are disturbed",
@@ -29,6 +30,8 @@ def draw_advice(advice: Advice) -> Iterator[Line]:
             yield ["  ", Styled(container.full_name, bold=True), f" on {container.node}"]
             yield from paragraph(suggestion.evidence, indent=4)
             yield from paragraph(suggestion.change, Styled(f"{suggestion.action}: ", "green"), indent=4)
+        if omitted := advice.omitted.get(problem):
+            yield from paragraph(f"and {omitted:,} more; --limit 0 shows all", indent=2)
     if advice.beyond_request:
         yield []
         yield from paragraph(

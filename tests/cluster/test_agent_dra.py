@@ -1,5 +1,8 @@
 """CPUs and memory land beside a pod's DRA devices, and no container waits for that."""
 
+import json
+import sys
+
 import pytest
 
 from corepin import CPUSet
@@ -78,6 +81,25 @@ def test_a_shared_claim_serves_each_pod_and_is_read_again_for_the_next(node):
     dra.allocate(node.cluster, "shared", node.name, gpu=3)
     node.admit(node.bind(dra.using(pod("a", "2"), "shared")))
     until(lambda: zones(node.held()["a/app"]) == [3] and free_gpus(node) == ["1", "1", "1", "0"])
+
+
+def test_show_explain_and_plan_name_the_devices(node):
+    def corepin(*arguments, stdin=None):
+        return " ".join(node.cluster.run(sys.executable, "-m", "corepin", *arguments, stdin=stdin).split())
+
+    node.start()
+    dra.allocate(node.cluster, "first", node.name, gpu=0)
+    dra.create(node.cluster, dra.claim("second"))
+    node.run(dra.using(pod("model", "2"), "first"))
+    until(lambda: node.status()["devices"][0]["usedBy"])
+    assert "node-0 gpu.example.com 0 of 1 free gpu-0 is used by default/model/app" in corepin(
+        "show", node.name
+    )
+    assert "Device gpu-0 of gpu.example.com, on node-0, beside its CPUs" in corepin("explain", "model")
+    planned = corepin(
+        "plan", "--node", node.name, "-f-", stdin=json.dumps(dra.using(pod("next", "2"), "second"))
+    )
+    assert "default/next/app LSE 4,20" in planned and "gpu-1 is used by default/next/app" in planned
 
 
 def test_a_pod_whose_claim_is_late_keeps_no_other_from_its_device(node):

@@ -6,7 +6,7 @@ import pytest
 
 from corepin.api.dra import Claim, Slice, current_devices, driver_of, id_of
 from corepin.api.manifest import read_pod
-from corepin.planner.claims import PodClaims, claimed_devices, with_likely_devices
+from corepin.planner.claims import PodClaims, claimed_devices, likely_claims, with_claimed_devices
 from corepin.planner.device_status import MOST_DEVICES, inventory_of, with_listed_devices
 from corepin.planner.status import report
 from corepin.topology.pci import pci_zone
@@ -119,7 +119,8 @@ def test_the_likely_devices_are_the_first_free_ones_of_the_classs_driver(request
     claim = Claim.read({"spec": {"devices": {"requests": [{"name": "gpu", **request_}]}}})
     wanted = PodClaims({"devices": claim}, {"fast": driver_of(dra.device_class("fast"))})
     inventory = {device: device.zones != (0,) for device in FOUR_GPUS.devices}
-    [app] = with_likely_devices(read_pod(dra.using(pod("p", "1"), "c")), wanted, inventory).containers
+    manifest = read_pod(dra.using(pod("p", "1"), "c"))
+    [app] = with_claimed_devices(manifest, likely_claims(wanted, inventory), inventory).containers
     assert zones({"app": app.attached}) == {"app": expected}
 
 

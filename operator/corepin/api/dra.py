@@ -7,6 +7,7 @@ from typing import NamedTuple, Self
 from corepin.api.base import Object
 from corepin.api.pod import Device
 from corepin.topology.cpuset import ID_LIMIT
+lazy from corepin.api import dra_schema as schema
 
 API_VERSION = "resource.k8s.io/v1"
 # The first attribute that gives a zone wins. A name without a domain belongs to the device's driver.
@@ -25,21 +26,21 @@ def id_of(device: Device) -> DeviceId:
 
 class Slice(NamedTuple):
     name: str
+    node: str
     pool: tuple[str, str]  # The driver's name and the pool's.
     generation: int
     devices: Mapping[Device, bool]  # It is true for a device that several claims can have at once.
 
     @classmethod
     def read(cls, body: Object, pci_zone: PciZone) -> Self:
-        spec = body["spec"]
-        driver, pool, devices = spec["driver"], spec["pool"]["name"], {}
-        for device in spec.get("devices") or ():
-            zone = _zone(device.get("attributes") or {}, driver, pci_zone)
-            located = Device(driver, device["name"], () if zone is None else (zone,), pool)
-            devices[located] = bool(device.get("allowMultipleAllocations"))
-        return cls(
-            body["metadata"].get("name", ""), (driver, pool), spec["pool"].get("generation", 0), devices
-        )
+        """Raises pydantic's ValidationError, as the other readers here do."""
+        part = schema.ResourceSlice.model_validate(body)
+        driver, pool, devices = part.spec.driver, part.spec.pool, {}
+        for device in part.spec.devices:
+            zone = _zone(device.attributes, driver, pci_zone)
+            located = Device(driver, device.name, () if zone is None else (zone,), pool.name)
+            devices[located] = bool(device.allow_multiple_allocations)
+        return cls(part.metadata.name, part.spec.node_name, (driver, pool.name), pool.generation, devices)
 
 
 def current_devices(slices: Iterable[Slice]) -> dict[Device, bool]:
@@ -65,17 +66,21 @@ class Claim(NamedTuple):
     @classmethod
     def read(cls, body: Object) -> Self:
         """Reads a ResourceClaim or a ResourceClaimTemplate."""
-        spec, status = body.get("spec") or {}, body.get("status") or {}
-        requests = ((spec.get("spec") or spec).get("devices") or {}).get("requests") or ()
+        is_template = body.get("kind") == "ResourceClaimTemplate"
+        claim = (
+            schema.ResourceClaimTemplate.model_validate(body).spec
+            if is_template
+            else schema.ResourceClaim.model_validate(body)
+        )
         results = None
-        if (allocation := status.get("allocation")) is not None:
+        if allocation := claim.status.allocation:
             results = tuple(
-                (result["request"].partition("/")[0], (result["driver"], result["pool"], result["device"]))
-                for result in (allocation.get("devices") or {}).get("results") or ()
-                if not result.get("adminAccess")  # A monitoring pod sees every device, and uses none.
+                (result.request.partition("/")[0], (result.driver, result.pool, result.device))
+                for result in allocation.devices.results
+                if not result.admin_access  # A monitoring pod sees every device, and uses none.
             )
-        users = frozenset(user["uid"] for user in status.get("reservedFor") or ())
-        return cls(tuple(map(_request, requests)), results, users)
+        users = frozenset(user.uid for user in claim.status.reserved_for)
+        return cls(tuple(map(_request, claim.spec.devices.requests)), results, users)
 
     @property
     def device_classes(self) -> set[str]:
@@ -84,22 +89,17 @@ class Claim(NamedTuple):
 
 def driver_of(device_class: Object) -> str:
     """A DeviceClass selects by a CEL expression, which in practice compares the driver's name."""
-    for selector in (device_class.get("spec") or {}).get("selectors") or ():
-        if found := re.search(r"""device\.driver\s*==\s*["']([^"']+)""", selector["cel"]["expression"]):
-            return found[1]
-    return str(device_class["metadata"]["name"])
+    found = re.search(r"""device\.driver\s*==\s*\\?["']([-\w.]+)""", str(device_class.get("spec")))
+    return found[1] if found else str(device_class["metadata"]["name"])
 
 
-def _request(request: Object) -> DeviceRequest:
+def _request(request: schema.Request) -> DeviceRequest:
     choices = (
-        (
-            choice["deviceClassName"],
-            0 if choice.get("allocationMode") == "All" else int(choice.get("count", 1)),
-        )
-        for choice in request.get("firstAvailable") or filter(None, [request.get("exactly")])
-        if not choice.get("adminAccess")
+        (choice.device_class_name, 0 if choice.allocation_mode == "All" else choice.count or 1)
+        for choice in request.first_available or filter(None, [request.exactly])
+        if not choice.admin_access
     )
-    return DeviceRequest(request["name"], tuple(choices))
+    return DeviceRequest(request.name, tuple(choices))
 
 
 def _zone(attributes: Mapping[str, Object], driver: str, pci_zone: PciZone) -> int | None:

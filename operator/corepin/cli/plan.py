@@ -17,6 +17,7 @@ lazy from corepin.cli.inputs.status import troubles
 lazy from corepin.cli.inputs.target import Target
 lazy from corepin.cli.reports.what_if import what_if
 lazy from corepin.cli.views.what_if import draw_what_if
+lazy from corepin.planner.device_status import inventory_of, with_listed_devices
 
 
 @click.command()
@@ -44,9 +45,9 @@ def plan(
 ) -> None:
     """Say where pods would go. Changes nothing.
 
-    The files hold Pods, workloads, Lists and CPUPolicies. The pods go onto --node, --host-root,
-    a saved NodeTopology among the files, or else this machine. Exits with 3 if something doesn't fit,
-    would not be pinned because the agent stands down, or can't be planned.
+    The files hold Pods, workloads, Lists, CPUPolicies and DRA objects. The pods go onto --node,
+    --host-root, a saved NodeTopology among the files, or else this machine. Exits with 3 if something
+    doesn't fit, would not be pinned because the agent stands down, or can't be planned.
     """
     if node is not None and host_root:
         raise click.UsageError("give --node or --host-root, not both")
@@ -60,6 +61,7 @@ def plan(
         with open_cluster(**cluster_flags) as cluster:
             target = live_target(cluster, node, cluster.status(node), for_new_policy=bool(found.policies))
             namespace, stale = cluster.namespace, cluster.stale({node: target.status})
+            found.dra.complete(cluster, found.pods(namespace))
     elif host_root or not found.nodes:
         target = Target(*read_host(host_root))
     elif node is not None or len(found.nodes) == 1:
@@ -68,11 +70,16 @@ def plan(
     else:
         raise click.UsageError(f"the files hold the nodes {some(found.nodes)}; choose one with --node")
 
+    inventory = dict(found.dra.inventory(target.name, host_root) or inventory_of(target.status))
+    pods = [with_listed_devices(pod, target.status) for pod in found.pods(namespace)]
+    pods = list(found.dra.attach(pods, inventory))
     try:
-        report = what_if(target, found.pods(namespace), found.policies, list(found.skipped.may_not_fit))
+        report = what_if(target, pods, found.policies, list(found.skipped.may_not_fit), inventory)
     except PolicyError as error:
         raise Failure(error) from None
-    report.warnings.extend([*stale.values(), *troubles(target.status), *found.misplaced, *ignored])
+    report.warnings.extend(
+        [*stale.values(), *troubles(target.status), *found.dra.warnings, *found.misplaced, *ignored]
+    )
     if output:
         echo_object(report.dump(), output)
     else:

@@ -40,7 +40,7 @@ def claimed_devices(
     return {name: own + of_the_pod for name, own in found.items()}
 
 
-def with_likely_devices(pod: Pod, wanted: PodClaims, inventory: Inventory) -> Pod:
+def likely_claims(wanted: PodClaims, inventory: Inventory) -> dict[str, Claim]:
     """The scheduler gives a request the first free devices that match. This matches by the driver alone."""
     free, claims = [device for device, is_free in inventory.items() if is_free], dict(wanted.claims)
     for alias, claim in wanted.claims.items():
@@ -55,4 +55,8 @@ def with_likely_devices(pod: Pod, wanted: PodClaims, inventory: Inventory) -> Po
                     free = [device for device in free if device not in chosen]
                     break
         claims[alias] = claim._replace(results=tuple(results))
+    return claims
+
+
+def with_claimed_devices(pod: Pod, claims: Mapping[str, Claim], inventory: Inventory) -> Pod:
     return pod.with_devices(claimed_devices(pod, claims, {id_of(device): device for device in inventory}))

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from corepin.api.pod import Pod
 from corepin.planner.capacity import NodeCapacity
-from corepin.planner.claims import PodClaims, with_likely_devices
+from corepin.planner.claims import PodClaims, likely_claims, with_claimed_devices
 from corepin.planner.classes import ClassifiedPod, classify
 from corepin.planner.eligibility import exclusion
 from corepin.planner.plan import Plan, plan
@@ -64,7 +64,7 @@ class Node:
         inventory = {
             device: is_free and device not in taken for device, is_free in self.published.inventory.items()
         }
-        return classify(with_likely_devices(classified.pod, claims, inventory))
+        return classify(with_claimed_devices(classified.pod, likely_claims(claims, inventory), inventory))
 
     def would_displace(self, classified: ClassifiedPod) -> bool:
         """Whether the pod would take a pending pod's CPUs, because the agent places older pods first."""

@@ -1,6 +1,7 @@
 """A machine as it would be published with no pods and no policy."""
 
 import os
+from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -13,6 +14,7 @@ from corepin.planner.plan import plan
 from corepin.planner.status import report
 from corepin.sources import kubelet
 from corepin.topology import DiscoveryError, Topology
+from corepin.topology.numa import mapped_hugepages
 
 
 def read_host(root: Path | None) -> tuple[str, Status]:
@@ -24,7 +26,8 @@ def read_host(root: Path | None) -> tuple[str, Status]:
     except (DiscoveryError, PolicyError, OSError) as error:
         raise Failure(error) from None
     name = root.resolve().name.partition(".tar")[0] or os.uname().nodename
-    status = report(plan(capacity, [], {}))
+    mapped = mapped_hugepages(str(root).rstrip("/"), capacity.topology.nodes)
+    status = report(plan(replace(capacity, mapped_pages=mapped), [], {}), mapped=mapped)
     if manager := kubelet.read_cpu_manager(root).policy[:63]:
         settings = Kubelet(cpu_manager_policy=manager, reserved_cpus=config.reserved_system_cpus)
         status = status.model_copy(update={"kubelet": settings})

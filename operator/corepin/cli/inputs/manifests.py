@@ -9,11 +9,13 @@ from typing import NamedTuple
 from pydantic import Field, ValidationError
 
 from corepin.api.base import API_VERSION, GROUP, Model, Object, describe, quote
+from corepin.api.dra import API_VERSION as DRA_VERSION
 from corepin.api.manifest import Many, Metadata, OrEmpty, read_pod
 from corepin.api.misplaced import misplaced_keys
 from corepin.api.node_topology import Status
 from corepin.api.pod import Pod
 from corepin.api.policy import PolicySpec
+from corepin.cli.inputs import claims
 from corepin.cli.inputs.documents import read_documents
 from corepin.cli.inputs.skipped import Skipped
 from corepin.cli.inputs.status import read_status
@@ -76,8 +78,8 @@ class _Replicas(NamedTuple):
     def sizes(self) -> dict[str, int]:
         """Returns what these pods count against each of LIMITS."""
         pod, number = self.pod, 1 if self.number is None else self.number
-        details = len(pod.labels) + len(pod.annotations)
-        details += sum(len(container.memory) + len(container.devices) for container in pod.containers)
+        details = len(pod.labels) + len(pod.annotations) + len(pod.claims)
+        details += sum(len(c.memory) + len(c.devices) + len(c.claims) for c in pod.containers)
         return dict(zip(LIMITS, (number, number * len(pod.containers), number * details), strict=True))
 
     def names(self) -> list[str]:
@@ -91,6 +93,7 @@ class Manifests:
 
     policies: dict[str, Object] = field(default_factory=dict)  # each one's spec
     nodes: dict[str, Status] = field(default_factory=dict)
+    dra: claims.DRAObjects = field(default_factory=claims.DRAObjects)
     skipped: Skipped = field(default_factory=Skipped)
     misplaced: list[str] = field(default_factory=list)
     _pods: dict[str, _Replicas] = field(default_factory=dict)  # by the object that makes them
@@ -129,6 +132,8 @@ class Manifests:
                 implied = {"apiVersion": header.api_version, "kind": kind.removesuffix("List") or None}
                 for position, item in enumerate(_List.model_validate(document).items):
                     self._add(f"{where}items[{position}].", implied | item)
+            elif kind in claims.KINDS and header.api_version == DRA_VERSION:
+                self.dra.add(kind, header.metadata.namespace or "", name, document)
             elif _KINDS.get(kind) != header.api_version:
                 _refuse_mistyped_kind(where, header)
                 self.skipped.add(header.api_version, kind, name, document)

@@ -13,8 +13,9 @@ from corepin.api.policy import Policy, select_policy
 from corepin.planner.accumulator import Assignment
 from corepin.planner.capacity import NodeCapacity
 from corepin.planner.classes import ClassifiedPod, Key, classify
+from corepin.planner.device_status import with_listed_devices
 from corepin.planner.plan import Plan, by_name, plan
-from corepin.planner.status import capacity_of
+from corepin.planner.status import capacity_of, mapped_pages_of
 from corepin.planner.waiting import refused_resizes
 
 _LONG_AGO = "1970-01-01T00:00:00Z"
@@ -33,7 +34,7 @@ class Target:
     @cached_property
     def existing(self) -> list[ClassifiedPod]:
         pods = _placeholder_pods(self.status) if self.pods is None else _as_pinned(self.status, self.pods)
-        return by_name(classify(pod) for pod in pods if not pod.ended)
+        return by_name(classify(with_listed_devices(pod, self.status)) for pod in pods if not pod.ended)
 
     @cached_property
     def assignments(self) -> dict[Key, Assignment]:
@@ -70,7 +71,9 @@ class Target:
             now.topology, policy, kubelet.reserved_count, self.status.fenced, kubelet.reserved_cpus
         )
         # Placeholder pods request no memory and nothing in the pool, so the published amounts count.
-        return replace(empty, memory=now.memory, requests=now.requests) if self.pods is None else empty
+        if self.pods is None:
+            return replace(empty, memory=now.memory, requests=now.requests)
+        return replace(empty, mapped_pages=mapped_pages_of(self.status))
 
     def plan(self, empty: NodeCapacity, changed: Sequence[Pod] = (), gone: Collection[str] = ()) -> Plan:
         """Plans the node without the pods whose UIDs are `gone`. A changed pod keeps its CPUs if it can."""

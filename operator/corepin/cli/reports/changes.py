@@ -26,9 +26,9 @@ def changes(target: Target, planned: Plan) -> Iterator[Change]:
         key, who = placement.request.key, identify(classified, placement)
         old = target.assignments[key].cpus if key in target.assignments else None
         if placement.pinned and not old:
-            yield Change(**who, change="pinned", after=placement.cpus)
-        elif placement.pinned and old != placement.cpus:
-            yield Change(**who, change="moved", before=old, after=placement.cpus)
+            yield Change(**who, change="pinned", after=placement.held)
+        elif placement.pinned and old != placement.held:
+            yield Change(**who, change="moved", before=old, after=placement.held)
         elif old and not placement.pinned:
             reason = why_released(planned.capacity.policy, classified, placement.request)
             yield Change(**who, change="released", before=old, reason=placement.unmet or reason)

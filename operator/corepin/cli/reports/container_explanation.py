@@ -3,10 +3,10 @@
 import re
 from dataclasses import replace
 
-from corepin.api.base import GROUP, CPUList
+from corepin.api.base import GROUP, NO_CPUS, CPUList
 from corepin.api.node_topology import Status, Waiting
 from corepin.cli.inputs.events import PodEvent
-from corepin.cli.reports.container import Alignment, ContainerReport
+from corepin.cli.reports.container import Alignment, ContainerReport, device_reports
 from corepin.cli.reports.exclusivity import (
     Exclusivity,
     Sibling,
@@ -19,7 +19,7 @@ from corepin.cli.terminal import count
 from corepin.planner.classes import EXCLUSIVE, ClassifiedPod, ContainerRequest
 from corepin.planner.eligibility import exclusion
 from corepin.planner.plan import plan
-from corepin.planner.status import capacity_of
+from corepin.planner.status import capacity_of, topology_of
 from corepin.planner.waiting import RESIZE_REFUSED, list_waiting, refused_resizes
 
 
@@ -54,7 +54,12 @@ def explain_container(
     )
     if pod.ended or (container.role == "init" and container.finished):
         return explained.model_copy(update={"why": "it has ended, and holds nothing"})
-    return explained.model_copy(update=_published(classified, request, status)) if status else explained
+    if not status:
+        return explained
+    explained = explained.model_copy(update=_published(classified, request, status))
+    pinned = explained.cpus if explained.alignment else None
+    devices = device_reports(topology_of(status), request, pinned) if container.attached else None
+    return explained.model_copy(update={"devices": devices})
 
 
 def with_unpinned(
@@ -82,7 +87,8 @@ def _published(classified: ClassifiedPod, request: ContainerRequest, status: Sta
         alignment = Alignment.of(capacity.topology, assignment.cpus)
         found: dict[str, object] = {
             "qos_class": assignment.qos_class,
-            "cpus": assignment.cpus,
+            "cpus": assignment.cpus - (assignment.idle or NO_CPUS),
+            "idle": assignment.idle,
             "alignment": alignment,
             "exclusivity": container_exclusivity(status, assignment),
             "tuning": assignment.tuning,

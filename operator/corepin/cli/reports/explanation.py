@@ -18,6 +18,7 @@ from corepin.cli.reports.remedies import fitting_nodes, remedies
 from corepin.cli.reports.rollout import rollout_advice
 from corepin.kube.agents import is_ready
 from corepin.planner.classes import ClassifiedPod, classify
+from corepin.planner.device_status import with_listed_devices
 from corepin.planner.eligibility import under
 from corepin.planner.plan import notices
 from corepin.planner.repack import better_places
@@ -78,7 +79,7 @@ def _explain(cluster: Cluster, manifest: Object) -> tuple[Explanation, Classifie
     status = cluster.status(node) if node else None
     conditions = manifest["status"].get("conditions", [])
     if node and status:
-        classified = under(status.policy, classified)
+        classified = under(status.policy, classify(with_listed_devices(pod, status)))
         warnings = [notice.message for notice in notices(topology_of(status), status.policy, classified)]
         warnings += [
             f"The kubelet has not admitted its resize: {c.get('message') or c.get('reason')}"
@@ -116,8 +117,7 @@ def _explain(cluster: Cluster, manifest: Object) -> tuple[Explanation, Classifie
 def _could_be_better(explained: ContainerExplanation, status: Status) -> bool:
     if explained.waiting:
         return True
-    pinned = explained.cpus if explained.alignment else None
-    return pinned is not None and alignment(topology_of(status), pinned).is_spread
+    return bool(explained.alignment) and alignment(topology_of(status), explained.held).is_spread
 
 
 def _with_advice(

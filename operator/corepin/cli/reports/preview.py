@@ -57,11 +57,6 @@ def preview_node(target: Target, written: Mapping[str, Object], stale: str | Non
         planned, _ = repacked(empty, planned, frozenset())
     found, left = list(changes(target, planned)), planned.capacity
     result.warnings.extend(degradations(target, empty, planned))
-    placed = {(change.uid, change.container) for change in found if change.after}
-    if any(
-        placement.request.container.devices for _, placement in planned if placement.request.key in placed
-    ):
-        result.warnings.append("containers with devices get CPUs near those, so the CPUs here may differ")
     return result.model_copy(
         update={
             "stands_down": stands_down(status, policy, may_write=True),

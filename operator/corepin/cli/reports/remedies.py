@@ -30,6 +30,8 @@ def remedies(target: Target, pod: Pod, request: ContainerRequest) -> Iterator[st
     relaxations: dict[str, str | None] = {
         **({"numa": "pack"} if (own.numa or defaults.numa) != "pack" else {}),
         **({"cores": "pack"} if (own.cores or defaults.cores) != "pack" else {}),
+        **({"cache": "pack"} if own.cache != "pack" else {}),
+        **({"smt": "use"} if own.smt != "use" else {}),
         **({"memory": "free"} if (own.memory or defaults.memory) != "free" else {}),
         **({"core-type": None} if own.core_type else {}),
         **({"isolated": None} if own.isolated else {}),

@@ -8,8 +8,9 @@ from corepin.api.node_topology import ContainerStatus, Status
 from corepin.api.pod import Pod
 from corepin.cli.inputs.target import Target
 from corepin.cli.reports.changes import Change, changes, degradations
-from corepin.cli.reports.container import Alignment, ContainerReport
+from corepin.cli.reports.container import Alignment, ContainerReport, device_reports
 from corepin.cli.reports.standing_down import stands_down
+from corepin.planner.claims import Inventory
 from corepin.planner.plan import Plan, notices
 from corepin.planner.status import report
 
@@ -32,7 +33,11 @@ class WhatIf(Model):
 
 
 def what_if(
-    target: Target, new: list[Pod], policies: Mapping[str, Object], unplanned: Sequence[str] = ()
+    target: Target,
+    new: list[Pod],
+    policies: Mapping[str, Object],
+    unplanned: Sequence[str] = (),
+    inventory: Inventory = frozendict(),
 ) -> WhatIf:
     """Plans the new pods and policies on a node. Raises PolicyError if the policy can't apply there.
 
@@ -60,6 +65,8 @@ def what_if(
     ]
     if not status.kubelet and status.policy.spec.reserved.explicit > capacity.policy.spec.reserved.explicit:
         warnings.append("if the kubelet sets reservedSystemCPUs, the agent will reserve those CPUs instead")
+    if any(c.devices and not c.attached for pod in new for c in pod.containers) and len(status.zones) > 1:
+        warnings.append("the kubelet chooses a device plugin's devices, and the CPUs will be beside those")
     changed = list(changes(target, planned))
     warnings += degradations(target, capacity, planned)
     return WhatIf(
@@ -71,7 +78,7 @@ def what_if(
         moves=[_move(change) for change in changed if change.before],
         newly_pinned=[c for c in changed if c.change == "pinned" and c.uid not in asked] or None,
         warnings=warnings,
-        status=report(planned),
+        status=report(planned, inventory=inventory),
     )
 
 
@@ -85,8 +92,12 @@ def _container_reports(planned: Plan, asked: set[str]) -> Iterator[ContainerRepo
                 container=placement.request.container.name,
                 qos_class=placement.qos,
                 cpus=None if refused else placement.cpus,
+                idle=placement.idle or None,
+                devices=device_reports(
+                    planned.capacity.topology, placement.request, placement.cpus if placement.pinned else None
+                ),
                 memory_zones=placement.mems or None,
-                alignment=Alignment.of(planned.capacity.topology, placement.cpus)
+                alignment=Alignment.of(planned.capacity.topology, placement.held)
                 if placement.pinned
                 else None,
                 waiting=placement.unmet or None,

@@ -7,6 +7,7 @@ from corepin.cli.reports.container_explanation import ContainerExplanation
 from corepin.cli.reports.explanation import Explanation, WorkloadExplanation
 from corepin.cli.terminal import Line, Span, Styled, count, heading, some, table
 from corepin.cli.views.alignment import in_full
+from corepin.cli.views.devices import describe
 from corepin.cli.views.node import draw_notes, meanwhile
 
 _SHARING = {
@@ -59,6 +60,9 @@ def _about(container: ContainerExplanation) -> Iterator[tuple[str, Span]]:
         yield "Resize", Styled(f"refused: {container.resize_refused}", "yellow")
     if container.cpus is not None:
         yield "CPUs", f"{container.cpus} ({_sharing(container)})"
+    if container.idle:
+        yield "Idle", f"{container.idle}, the other threads of its cores, which it holds too"
+    yield from (("Device", describe(device)) for device in container.devices or ())
     yield from _other_tasks(container)
     if container.tuning:
         yield "Tuning", ", ".join(f"{name}={value}" for name, value in container.tuning.items())

@@ -8,6 +8,7 @@ from corepin.cli.inputs.status import full_name, troubles
 from corepin.cli.reports.exclusivity import node_exclusivity, unpinned_start_remedy
 from corepin.cli.terminal import Line, Span, Styled, count, heading, paragraph, some, table
 from corepin.cli.views import picture
+from corepin.cli.views.devices import draw_devices
 from corepin.planner.status import capacity_of
 from corepin.planner.waiting import RESIZE_REFUSED
 from corepin.topology import Topology
@@ -32,8 +33,9 @@ def draw_node(name: str, status: Status, notes: Mapping[str, str] | None = None)
     for number, owner in enumerate(sorted(status.assignments, key=lambda a: min(a.cpus, default=0))):
         letter = ascii_uppercase[number % 26]
         mark = Styled(letter.lower() if owner.qos_class == "LSR" else letter, _COLOURS[number % 5], bold=True)
-        marks |= dict.fromkeys(owner.cpus, mark)
-        note = (notes or {}).get(full_name(owner))
+        marks |= dict.fromkeys(owner.cpus, mark) | dict.fromkeys(owner.idle or (), mark._replace(text="-"))
+        idle = owner.idle and f"{owner.idle} idle, drawn as -"
+        note = ", ".join(map(str, filter(None, [idle, (notes or {}).get(full_name(owner))])))
         cpus_and_note = f"{owner.cpus} ({note})" if note else str(owner.cpus)
         legend.append([mark, full_name(owner), owner.qos_class, cpus_and_note])
     legend += [[mark, meaning, "", str(cpus)] for mark, meaning, cpus in unowned if cpus]
@@ -45,6 +47,7 @@ def draw_node(name: str, status: Status, notes: Mapping[str, str] | None = None)
     yield []
     yield from paragraph(picture.key(topology) + " Letters repeat after Z." * (len(status.assignments) > 26))
     yield from table(legend, indent=2)
+    yield from draw_devices(status)
 
 
 def draw_state(status: Status, stale: str) -> Iterator[Line]:

@@ -47,7 +47,7 @@ def draw_what_if(report: WhatIf) -> Iterator[Line]:
 def _lenders(report: WhatIf) -> Iterator[Line]:
     """Lists the containers whose CPUs the picture shows under an init container."""
     drawn = {full_name(owner): owner.cpus for owner in report.status.assignments}
-    if hidden := [c for c in report.containers if c.alignment and drawn.get(full_name(c)) != c.cpus]:
+    if hidden := [c for c in report.containers if c.alignment and drawn.get(full_name(c)) != c.held]:
         yield from heading("Once the init containers before them have finished")
         yield from table([[full_name(c), c.qos_class, str(c.cpus)] for c in hidden], indent=2)
 

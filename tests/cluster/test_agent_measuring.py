@@ -7,6 +7,7 @@ import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
 from corepin.agent.measuring import meter, metrics, service
+from corepin.cli.reports.advice import advise_on
 from corepin.cli.reports.usage import compare
 from dev.machines import write
 from dev.manifests import container, pod
@@ -66,6 +67,17 @@ def test_each_figure(measured, version):
     assert (db.pin.device_interrupts, db.pin.busiest_interrupts) == (3000, ["7 eth0-7"])
     assert (web.use, web.throttled, web.wait, web.pin) == (1.5, 1, 0.25 if version == 2 else None, None)
     assert (measure.node.shared_busy, measure.node.shared_load) == (0.306, 0.106)
+
+
+def test_threads_that_are_idle_on_purpose_are_no_waste(measured):
+    node, _, load, measure = measured(pod("db", "8", smt="idle"))
+    load.usage = {"db": 0.9}
+    pin = measure()["db"].pin
+    assert (pin.cpus, len(pin.siblings), pin.holds_siblings) == (node.cpus("db"), 4, True)
+    assert advise_on([measure.node]).suggestions == []
+    load.usage = {"db": 0.4}
+    measure()
+    assert [(found.cpus, found.wasted_cpus) for found in advise_on([measure.node]).suggestions] == [(2, 3)]
 
 
 def test_a_container_that_restarts_or_is_unpinned_starts_again(measured):

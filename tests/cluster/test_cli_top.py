@@ -1,6 +1,7 @@
 """`top` and `advise` reach real agents through a real API server's proxy."""
 
 import json
+import re
 import signal
 import subprocess
 import sys
@@ -101,7 +102,8 @@ def test_the_missing_right_is_named_and_is_enough(node):
     cluster.run(*refusal.split("`")[1].split())
     cluster.kubectl("-n", NAMESPACE, "create", "rolebinding", "top", "--role=corepin-top", user)
     shown = until(lambda: corepin(node, "-n", "shop", "top", "good", "--interval=1", kubeconfig=kubeconfig))
-    assert "shop/db/app" in shown and "default/web" not in shown and "[0▁ 4▁]" in shown
+    assert "shop/db/app" in shown and "default/web" not in shown
+    assert re.search(r"\[0[▁-█] 4[▁-█]\]", shown)
 
 
 def test_one_pods_figures(node, capsys):

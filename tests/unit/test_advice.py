@@ -60,6 +60,7 @@ def advice(*containers, namespace=None, limit=0, **facts):
         (pinned(2, device_interrupts=4000, busiest_interrupts=["31 eth0"]), {}, "isolate", "IRQ 31 eth0"),
         (pinned(2, device_interrupts=400, interrupts=0.1), {}, "isolate", "interrupts: away"),
         (pinned(2, siblings="6", sibling_load=0.7), {}, "isolate", "cores: whole"),
+        (pinned(2, siblings="6-9", holds_siblings=True, sibling_load=0.7), {}, "isolate", "host's programs"),
         (pinned(2, stolen=0.1), {}, "isolate", "hypervisor"),
     ],
 )

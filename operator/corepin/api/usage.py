@@ -28,6 +28,7 @@ class Pin(Model):
     cpus: CPUList
     alignment: str = "aligned"  # or extra_caches, or extra_zones
     siblings: CPUList  # The other threads of its cores.
+    holds_siblings: bool = False  # It keeps them idle on purpose.
     step: int = 1  # The number of its CPUs on each core, if it has whole cores.
     partitioned: bool = False
     busiest_interrupts: list[str] = Field(default=[])

@@ -27,9 +27,7 @@ def test_the_agent_measures_a_sibling_a_device_and_a_quota(node):
         pids["sibling"] = node.run("systemctl show --value --property=MainPID sibling").strip()
 
         def account():
-            lines = node.run(
-                f"cat {' '.join(f'/proc/{pid}/schedstat' for pid in pids.values())}"
-            ).splitlines()
+            lines = node.run("; ".join(f"cat /proc/{pid}/schedstat" for pid in pids.values())).splitlines()
             return dict(zip(pids, map(Accounted.parse, lines), strict=True))
 
         first = bracketed(port, account)

@@ -121,6 +121,7 @@ def _pin(
         cpus=cpus,
         alignment=alignment_of(capacity.topology, cpus),
         siblings=sums.siblings,
+        holds_siblings=bool(subject.placement and subject.placement.idle),
         step=1 if sums.siblings else 1 + len(siblings_of(capacity.topology, CPUSet.of([min(cpus)]))),
         partitioned=subject.request.key in view.enforced.partitioned,
         busiest_interrupts=[name for name, _ in fired.most_common(NAMED_INTERRUPTS)] if fired else [],

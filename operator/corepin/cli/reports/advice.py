@@ -8,7 +8,7 @@ from typing import get_args
 from corepin.api.base import Model
 from corepin.cli.reports import pin_advice, pool_advice
 from corepin.cli.reports.suggestion import Problem, Suggestion
-from corepin.cli.reports.usage import ContainerUsage, NodeUsage, Unmeasured
+from corepin.cli.reports.usage import NodeUsage, Unmeasured
 from corepin.cli.terminal import count, some
 
 LEAST_SECONDS = 4
@@ -33,14 +33,14 @@ def advise_on(
     worst, found = defaultdict[Problem, list[Suggestion]](list), Counter[Problem]()
     gaps, unmeasured, seconds = list[Unmeasured](), list[Unmeasured](), list[float]()
     judged = beyond_request = wasted = 0
-    for node in results:
-        if isinstance(node, Unmeasured):
-            unmeasured.append(node)
+    for result in results:
+        if isinstance(result, Unmeasured):
+            unmeasured.append(result)
             continue
-        containers = [container for container in node.containers if namespace in (None, container.namespace)]
+        node = result.within(namespace)
         seconds.append(node.seconds)
-        gaps += (Unmeasured(node=node.name, cause=cause) for cause in _gaps(node, containers, namespace))
-        for container in containers if node.seconds >= LEAST_SECONDS else ():
+        gaps += (Unmeasured(node=node.name, cause=cause) for cause in _gaps(node))
+        for container in node.containers if node.seconds >= LEAST_SECONDS else ():
             judged += 1
             beyond_request += pool_advice.waits_beyond_its_request(node, container)
             for suggestion in (pin_advice if container.pin else pool_advice).suggest(node, container):
@@ -65,15 +65,15 @@ def _rank(suggestion: Suggestion) -> tuple[int, tuple[bool, float, float]]:
     return -(suggestion.wasted_cpus or 0), suggestion.measured.rank
 
 
-def _gaps(node: NodeUsage, containers: list[ContainerUsage], namespace: str | None) -> Iterator[str]:
+def _gaps(node: NodeUsage) -> Iterator[str]:
     if node.seconds < LEAST_SECONDS:
         yield f"it was measured too briefly to advise; use a --duration of {LEAST_SECONDS + 1}s or more"
         return
-    if new := [name for name in node.too_new if namespace in (None, name.partition("/")[0])]:
-        yield f"{some(new)} started or got other CPUs meanwhile"
-    if any(container.wait is None for container in containers):
+    if node.too_new:
+        yield f"{some(node.too_new)} started or got other CPUs meanwhile"
+    if any(container.wait is None for container in node.containers):
         yield "its kernel doesn't report waits for a CPU; that takes PSI (psi=1) and a cgroup v2 hierarchy"
-    if any(container.pin and container.pin.device_interrupts is None for container in containers):
+    if any(container.pin and container.pin.device_interrupts is None for container in node.containers):
         yield "its agent cannot read /proc/interrupts; check the chart's host paths"
     if node.omitted:
         yield f"it has {count(node.omitted, 'container')} more than an agent measures"

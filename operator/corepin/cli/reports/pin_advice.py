@@ -13,6 +13,7 @@ LIGHTLY_USED, FULLY_USED = 0.2, 0.9  # shares of its CPUs
 DISTURBED, BUSY_SIBLINGS = 0.05, 0.25
 # These are for each CPU and second. The lower rate counts if the interrupts also take time.
 MANY_INTERRUPTS, SOME_INTERRUPTS = 1000, 100
+WHOLE_CORES = f"Annotate the pod with {GROUP}/cores: whole, and request all the threads of its cores."
 
 
 def suggest(node: NodeUsage, container: ContainerUsage) -> Iterator[Suggestion]:
@@ -90,7 +91,7 @@ def _disturbances(node: NodeUsage, container: ContainerUsage, pin: PinUsage) -> 
     if (pin.sibling_load or 0) >= BUSY_SIBLINGS:
         yield (
             f"CPUs {pin.siblings}, which share its cores, were {percent(pin.sibling_load or 0)} busy.",
-            f"Annotate the pod with {GROUP}/cores: whole, and request all the threads of its cores.",
+            _against_tasks(node, pin) if pin.holds_siblings else WHOLE_CORES,
         )
     if pin.stolen >= DISTURBED:
         yield (

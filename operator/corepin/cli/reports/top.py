@@ -28,10 +28,10 @@ def collect(results: Iterable[NodeUsage | Unmeasured], namespace: str | None, li
         if isinstance(result, Unmeasured):
             unmeasured.append(result)
             continue
-        wanted = [container for container in result.containers if namespace in (None, container.namespace)]
-        nodes.append(result.model_copy(update={"containers": []}))
-        worst += wanted
-        found += len(wanted)
+        node = result.within(namespace)
+        nodes.append(node.model_copy(update={"containers": []}))
+        worst += node.containers
+        found += len(node.containers)
         if limit:
             worst = sorted(worst, key=lambda container: container.rank)[:limit]
     worst.sort(key=lambda container: container.rank)

@@ -44,6 +44,12 @@ class NodeUsage(api.NodeFacts):
     too_new: list[str] = Field(default=[])  # Containers that started or got other CPUs meanwhile.
     containers: list[ContainerUsage] = Field(default=[], exclude=True)
 
+    def within(self, namespace: str | None) -> NodeUsage:
+        """Leaves out the containers of other namespaces. None stands for all."""
+        containers = [container for container in self.containers if namespace in (None, container.namespace)]
+        too_new = [name for name in self.too_new if namespace in (None, name.partition("/")[0])]
+        return self.model_copy(update={"containers": containers, "too_new": too_new})
+
 
 class Unmeasured(Model):
     node: str

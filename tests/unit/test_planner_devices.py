@@ -190,6 +190,13 @@ def test_a_gpus_memory_is_neither_counted_as_the_containers_nor_bound_while_it_i
     assert str(node.run_with_gpus(pod("cuda", "2", memory="bind"), app=[250]).placed("cuda").mems) == "3"
 
 
+def test_a_container_stays_when_its_gpus_memory_goes_offline():
+    node = PlannedNode(with_gpu_memory(FOUR_ZONES, 3)).run_with_gpus(pod("first", "2"), app=[3])
+    node.run_with_gpus(pod("cuda", "2", memory="bind"), app=[250]).delete("first")
+    placement = node.become(with_gpu_memory(FOUR_ZONES, 3, memory=0)).placed("cuda")
+    assert (str(placement.cpus), str(placement.mems)) == ("14-15", "3")
+
+
 def test_a_zone_that_the_machine_lacks_is_ignored():
     assert PlannedNode(FOUR_ZONES).run_with_gpus(pod("p", "2"), app=[9]).cpus("p") == "1-2"
 

@@ -13,7 +13,8 @@ SETTLING_SECONDS = 5  # For this long a new container can still be moved to its 
 
 
 class _Origin(NamedTuple):
-    time: float
+    time: float  # This is when the assignment was made, or its container was created if that was later.
+    is_created: bool
     devices: tuple[Device, ...]  # These were known when the assignment was made.
 
 
@@ -40,11 +41,14 @@ class AssignmentStore:
         return {**self.current, **dict.fromkeys(self._outdated(pods), Assignment(NO_CPUS))}
 
     def commit(self, assignments: Mapping[Key, Assignment], pods: Mapping[str, ClassifiedPod]) -> None:
-        changed = assignments.keys() - (self.current.keys() - self._outdated(pods))
+        made = assignments.keys() - (self.current.keys() - self._outdated(pods))
         self._origins = {key: origin for key, origin in self._origins.items() if key in assignments}
-        for request in filter(None, (_request(pods, key) for key in changed)):
-            made = self._origins[request.key].time if request.key in self._origins else time.monotonic()
-            self._origins[request.key] = _Origin(made, request.devices)
+        uncreated = (key for key, origin in self._origins.items() if not origin.is_created)
+        for request in filter(None, [_request(pods, key) for key in made.union(uncreated)]):
+            old, is_created = self._origins.get(request.key), bool(request.container.id)
+            since = old.time if old and old.is_created >= is_created else time.monotonic()
+            devices = old.devices if old and request.key not in made else request.devices
+            self._origins[request.key] = _Origin(since, is_created, devices)
         self.current, self.moved = assignments, frozenset(assignments.keys() & self.moved)
 
     def is_new(self, key: Key) -> bool:
@@ -59,7 +63,7 @@ class AssignmentStore:
             request
             for key in self._origins
             if (request := _request(pods, key)) and request.devices
-            if not request.container.id or self.is_new(key)
+            if not self._origins[key].is_created or self.is_new(key)
         ]
         outdated = {
             request.key for request in movable if request.devices != self._origins[request.key].devices

@@ -18,6 +18,7 @@ from corepin.planner import tuning
 from corepin.planner.capacity import NodeCapacity
 from corepin.planner.plan import Placement
 from corepin.sources.devices import PodResources
+from corepin.sources.dra import DRASource
 from corepin.topology import CPUSet
 
 CPUS_VARIABLE = "COREPIN_CPUS"
@@ -32,6 +33,7 @@ class Plugin:
     starts: StartTracker
     cgroups: Cgroups
     devices: PodResources
+    dra: DRASource
     decider: Decider
     queue: WorkQueue
     reconcile: Callable[[set[str]], None]  # It does only what is urgent, and does it at once.
@@ -121,6 +123,7 @@ class Plugin:
         self.cgroups.find_pods()
         if self.devices.latest.devices:
             self.devices.refresh()  # The kubelet has allocated the pod's devices by now.
+        self.dra.refresh()
         self.reconcile({pod.uid})
 
     def _on_cgroup_written(self, pod: api.PodSandbox, container: api.Container, starting: bool) -> None:

@@ -111,10 +111,12 @@ class Sources:
         )
 
     def _follow_pods(self, pods: Mapping[str, ClassifiedPod]) -> None:
-        self.host.poll_hugepages()
         self.dra.want(known.pod for known in pods.values() if known.pod.claims)
         changed = (known.pod for uid, known in pods.items() if known is not self._last_pods.get(uid))
-        wants_devices = any(container.devices for pod in changed for container in pod.containers)
+        containers = [container for pod in changed for container in pod.containers]
+        if any(container.memory.keys() - {"memory"} for container in containers):
+            self.host.poll_hugepages()
+        wants_devices = any(container.devices for container in containers)
         if wants_devices or self.devices.latest.devices or self.host.state.cpu_manager.in_charge:
             self.devices.refresh()
         self._last_pods = pods

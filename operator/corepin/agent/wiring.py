@@ -114,6 +114,7 @@ class Agent:
             self._starts,
             cgroups,
             devices,
+            self._sources.dra,
             decider,
             queue,
             urgent,

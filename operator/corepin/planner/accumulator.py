@@ -123,13 +123,16 @@ class Accumulator:
     def take(self, request: ContainerRequest, assignment: Assignment) -> None:
         cpus, mems = assignment
         if mems and request.container.attached:
-            assignment = Assignment(cpus, mems | memory_zones(self.topology, request.container.attached))
+            # A GPU's memory is online only while its driver is loaded, and cgroup v1 refuses an empty zone.
+            own = memory_zones(self.topology, request.container.attached)
+            mems -= own
+            assignment = Assignment(cpus, mems | CPUSet.of(zone for zone in own if zone in self.memory.free))
         self.assignments[request.key] = assignment
         self.taken |= cpus
         self._lse |= cpus if request.qos != "LSR" else idle_threads(self.topology, request, cpus)
         # An init container frees its memory before later containers start, so it is not charged.
         if request.container.role != "init":
-            self.memory.charge(request, cpus, mems and self.host_zones(request, assignment))
+            self.memory.charge(request, cpus, mems)
 
     def release(self, classified: ClassifiedPod, requests: Iterable[ContainerRequest]) -> None:
         """Removes the assignments of some of a pod's containers."""

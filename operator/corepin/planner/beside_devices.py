@@ -37,7 +37,7 @@ def rings(topology: Topology, weights: Weights) -> Iterator[CPUSet]:
 def memory_zones(topology: Topology, devices: Iterable[Device]) -> CPUSet:
     """Returns the zones that are the devices' own memory. CUDA doesn't start if `cpuset.mems` lacks them."""
     zones = {zone for device in devices for zone in device.zones}
-    return CPUSet.of(n.id for n in topology.nodes if n.id in zones and not n.cpus and n.memory != 0)
+    return CPUSet.of(n.id for n in topology.nodes if n.id in zones and not n.cpus)
 
 
 def beside(

@@ -49,7 +49,13 @@ class DRASource:
         self._claims: dict[_Key, dra.Claim] = {}
         self._errors: dict[_Key, str] = {}
         self._wanted_changed, self._needed = asyncio.Event(), asyncio.Event()
+        self._asked = asyncio.Event()
         self._requests = asyncio.Semaphore(MOST_AT_ONCE)
+
+    def refresh(self) -> None:
+        """Reads the claims that were missing or not allocated again, without waiting for the next retry."""
+        self._asked.set()
+        self._asked.clear()
 
     def want(self, pods: Iterable[Pod]) -> None:
         before = self._wanted
@@ -60,6 +66,8 @@ class DRASource:
             self._wanted_changed.set()
             self._needed.set()
             self._update()
+        if before != self._wanted:
+            self.refresh()
 
     async def watch_slices(self, client: Client) -> None:
         """Without the API or the right to use it, this asks rarely unless a pod has a claim."""
@@ -108,13 +116,16 @@ class DRASource:
                 # The kubelet waits for a claim that is missing, so that is no fault of the node.
                 self._errors[key] = "" if error.status == 404 else str(error)
                 self._update()
-                await asyncio.sleep(max(delay, error.retry_after))
-                continue
-            self._claims[key], self._errors[key] = claim, ""
-            self._update()
-            if claim.results is not None and (pod.uid in claim.users or any(c.id for c in pod.containers)):
-                return
-            await asyncio.sleep(delay)
+                await asyncio.sleep(error.retry_after)
+            else:
+                self._claims[key], self._errors[key] = claim, ""
+                self._update()
+                if claim.results is not None and (
+                    pod.uid in claim.users or any(c.id for c in pod.containers)
+                ):
+                    return
+            with suppress(TimeoutError):
+                await asyncio.wait_for(self._asked.wait(), delay)
 
     def _update(self) -> None:
         devices = dra.current_devices(self.slices.items.values())

@@ -19,11 +19,15 @@ _CRDS = "/apis/apiextensions.k8s.io/v1/customresourcedefinitions"
 _APPLY_CRDS = "corepin crds | kubectl apply -f -"
 _INSTALL = "helm install the chart, which brings the CRDs too; with publishOnly=true it changes no container"
 _OUR_KINDS = ("nodetopologies", "cpupolicies")
+_GROUPS = dict.fromkeys(_OUR_KINDS, GROUP) | dict.fromkeys(
+    ("resourceclaims", "resourceslices"), "resource.k8s.io"
+)
 _READ = ("pods", "nodes", *_OUR_KINDS)
 _USER_RIGHTS = [f"{verb} {resource}" for resource in _READ for verb in ("get", "list")]
 _AGENT_RIGHTS = [
     *(f"{verb} {resource}" for resource in _READ for verb in ("list", "watch")),
     *("patch nodes", "create nodetopologies", "patch nodetopologies/status", "create events"),
+    *("get resourceclaims", "list resourceslices", "watch resourceslices"),
 ]
 
 
@@ -134,7 +138,7 @@ def _lacking(cluster: Cluster, rights: list[str], who: Object | None = None) -> 
 
 def _allowed(cluster: Cluster, right: str, who: Object | None) -> bool:
     verb, resource, subresource, *_ = *right.replace("/", " ").split(), ""
-    group = GROUP if resource in _OUR_KINDS else ""
+    group = _GROUPS.get(resource, "")
     attributes = {"verb": verb, "group": group, "resource": resource, "subresource": subresource}
     path = f"/apis/authorization.k8s.io/v1/{'' if who else 'self'}subjectaccessreviews"
     review = cluster.post(path, {"spec": {"resourceAttributes": attributes, **(who or {})}})

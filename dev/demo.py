@@ -35,10 +35,10 @@ PROGRAMS = f"{Path(sys.executable).parent}:{TOOLS / 'bin'}"
 LOADS = {
     "postgres": (2.6, 0.01),
     "exporter": (0.01, 0),
-    "testpmd": (4, 0),
+    "testpmd": (3.95, 0),
     "server": (0.9, 0),
     "nginx": (1.1, 0.01),
-    "crunch": (3.6, 0.4),
+    "crunch": (4.5, 0.4),
     "checkout": (0.8, 0.31),
     "search": (0.3, 0.12),
 }
@@ -148,7 +148,7 @@ def _measure(demo: Demo) -> None:
     node = demo.nodes["server-1"]
     for name, request, limit in (("checkout", "1500m", ""), ("search", "500m", "500m")):
         node.run(manifests.pod(name, manifests.container(cpu=request, limit=limit)))
-    with running_load(node) as load:
+    with running_load(node, every=0.02) as load:
         load.waiting = {}
         for name, pod in node.pods.items():
             for container in pod.model.containers:

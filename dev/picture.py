@@ -18,7 +18,7 @@ COLUMNS = 110
 SVG = """\
 <svg viewBox="0 0 {width} {height}" xmlns="http://www.w3.org/2000/svg">
 <style>
-.{unique_id}-matrix {{ font: {char_height}px/{line_height}px "DejaVu Sans Mono", Menlo, Consolas, monospace }}
+.{unique_id}-matrix {{ font-size: {char_height}px; font-family: "DejaVu Sans Mono", Menlo, monospace }}
 {styles}
 </style>
 <defs>{lines}</defs>

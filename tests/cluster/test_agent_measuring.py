@@ -1,12 +1,15 @@
 """The agent's readings of a made-up load, on a clock that the test moves."""
 
 import asyncio
+import re
 from types import SimpleNamespace
 
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
+from corepin.agent import server
 from corepin.agent.measuring import meter, metrics, service
+from corepin.agent.metrics import render
 from corepin.cli.reports.advice import advise_on
 from corepin.cli.reports.usage import compare
 from dev.machines import write
@@ -67,6 +70,17 @@ def test_each_figure(measured, version):
     assert (db.pin.device_interrupts, db.pin.busiest_interrupts) == (3000, ["7 eth0-7"])
     assert (web.use, web.throttled, web.wait, web.pin) == (1.5, 1, 0.25 if version == 2 else None, None)
     assert (measure.node.shared_busy, measure.node.shared_load) == (0.306, 0.106)
+
+
+def test_a_node_that_does_not_enforce_is_measured_and_advised(measured):
+    node, agent, load, measure = measured(pod("db", "2"), pod("batch"))
+    node.set_policy(enforcement="none")
+    agent.sync()
+    agent.confirm_undo()
+    load.usage, load.waiting = {"db": 1, "batch": 12}, {"db": 0.3}
+    assert [(found.qos_class, found.pin) for found in measure().values()] == [("LS", None), ("BE", None)]
+    (suggestion,) = advise_on([measure.node]).suggestions
+    assert (suggestion.action, suggestion.cpus) == ("pin", 2) and "enforcement is none" in suggestion.change
 
 
 def test_threads_that_are_idle_on_purpose_are_no_waste(measured):
@@ -142,3 +156,41 @@ def test_requests_share_a_reading_and_the_agent_forgets_it(stepped, monkeypatch)
         assert await measurements.as_json(agent.view) != first
 
     asyncio.run(asyncio.wait_for(ask(), 60))
+
+
+def test_a_flood_of_requests_takes_turns_and_its_excess_is_refused(monkeypatch):
+    monkeypatch.setattr(server, "PAUSE_SECONDS", 0)
+    turns, inside = server._Turns(), []
+
+    async def ask():
+        async with turns.take():
+            inside.append(True)
+            await asyncio.sleep(0)
+            assert len(inside) == 1
+            inside.clear()
+        return "answered"
+
+    async def flood():
+        return await asyncio.gather(*(ask() for _ in range(server.MOST_WAITING + 3)), return_exceptions=True)
+
+    *answers, one, another = asyncio.run(flood())
+    assert set(answers) == {"answered"} and one.status == another.status == 429
+
+
+def test_the_metric_for_exclusivity_falls_with_a_partition_and_ends_with_the_policys_wish(stepped):
+    def value():
+        return re.findall(
+            r"^corepin_kernel_exclusivity (.*)", render(agent.view, None).decode(), re.MULTILINE
+        )
+
+    node, agent = stepped(partitions=True)
+    node.run(pod("db", "2"))
+    agent.start()
+    assert value() == ["1.0"]
+    node.run(pod("next", "2"))
+    agent.refuse(node.file(node.cgroup("next"), "cpuset.cpus.partition"))
+    agent.sync()
+    assert value() == ["0.0"]
+    node.set_policy(enforcement="cgroup", partitions={"enabled": False})
+    agent.sync()
+    assert value() == []

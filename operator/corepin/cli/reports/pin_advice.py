@@ -84,7 +84,7 @@ def _disturbances(node: NodeUsage, container: ContainerUsage, pin: PinUsage) -> 
     if rate / len(pin.cpus) >= (SOME_INTERRUPTS if pin.interrupts >= DISTURBED else MANY_INTERRUPTS):
         most = f", most of them IRQ {', '.join(pin.busiest_interrupts)}" * bool(pin.busiest_interrupts)
         yield (
-            f"Devices interrupted CPUs {pin.cpus} {rate:,.0f} times a second{most}."
+            f"Devices sent {rate:,.0f} interrupts a second to CPUs {pin.cpus}{most}."
             f" Interrupts took {percent(pin.interrupts)} of their time.",
             _interrupts_away(node, container.qos_class),
         )

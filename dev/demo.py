@@ -39,6 +39,8 @@ LOADS = {
     "server": (0.9, 0),
     "nginx": (1.1, 0.01),
     "crunch": (4.5, 0.4),
+    "loop": (1.2, 0),
+    "upload": (0.1, 0),
     "checkout": (0.8, 0.31),
     "search": (0.3, 0.12),
 }
@@ -143,22 +145,22 @@ def staged() -> Iterator[Demo]:
         yield Demo(cluster, nodes, kubelets)
 
 
-def _measure(demo: Demo) -> None:
-    """Adds two services to server-1, makes up a load there, and has the real commands measure it."""
-    node = demo.nodes["server-1"]
+@contextmanager
+def _made_up_load(demo: Demo) -> Iterator[None]:
+    """Adds two services to server-1, and keeps both nodes' counters running."""
+    server = demo.nodes["server-1"]
     for name, request, limit in (("checkout", "1500m", ""), ("search", "500m", "500m")):
-        node.run(manifests.pod(name, manifests.container(cpu=request, limit=limit)))
-    with running_load(node, every=0.02) as load:
-        load.waiting = {}
-        for name, pod in node.pods.items():
-            for container in pod.model.containers:
-                key = f"{name}/{container.name}"
-                load.usage[key], load.waiting[key] = LOADS.get(container.name) or LOADS[name]
-        load.throttled = {"search/app"}
-        load.interrupts = {min(node.cpus("db-0", "postgres")): 24_000}
-        click.secho("\nTwo more services now run on server-1, and the load there is made up.", bold=True)
-        for command in ("top server-1", "advise server-1 --duration 5s"):
-            _show(demo, f"kubectl corepin {command}")
+        server.run(manifests.pod(name, manifests.container(cpu=request, limit=limit)))
+    with running_load(server, every=0.02) as on_server, running_load(demo.nodes["edge-1"]) as on_edge:
+        for load in (on_server, on_edge):
+            load.waiting = {}
+            for name, pod in load.node.pods.items():
+                for container in pod.model.containers:
+                    key = f"{name}/{container.name}"
+                    load.usage[key], load.waiting[key] = LOADS.get(container.name) or LOADS[name]
+        on_server.throttled = {"search/app"}
+        on_server.interrupts = {min(server.cpus("db-0", "postgres")): 24_000}
+        yield
 
 
 def _show(demo: Demo, command: str) -> None:
@@ -201,9 +203,12 @@ def main(stay: bool) -> None:
                 click.echo(
                     f"  {node.name:10}{f'{name}/{container.name}':36}{node.cpus(name, container.name)}"
                 )
-        _measure(demo)
-        if stay:
-            _stay(demo)
+        with _made_up_load(demo):
+            click.secho("\nTwo more services now run on server-1. All load is made up.", bold=True)
+            _show(demo, "kubectl corepin top server-1")
+            _show(demo, "kubectl corepin advise server-1 --duration 5s")
+            if stay:
+                _stay(demo)
         click.echo("\nTo keep the cluster up for your own kubectl: make demo STAY=1")
 
 

@@ -39,6 +39,8 @@ class Load:
         busy, cgroups = defaultdict(float, self.host), set[str]()
         for name, amount in list(self.usage.items()):
             key = name.split("/")
+            if key[0] not in node.pods:
+                continue
             cpus, cgroup = node.cpus(*key), node.cgroup(*key)
             for cpu in cpus:
                 busy[cpu] += amount / len(cpus)

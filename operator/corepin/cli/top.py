@@ -19,6 +19,7 @@ lazy from corepin.planner.status import topology_of
 lazy from corepin.topology import Topology
 
 ACROSS_NODES = 30  # containers
+NO_WRAP, WRAP = "\x1b[?7l", "\x1b[?7h"
 
 
 @click.command()
@@ -70,6 +71,10 @@ def _show(report: Top, topology: Topology | None, output: str | None, watch: boo
     elif watch and sys.stdout.isatty():
         lines = list(islice(draw_top(report, topology), shutil.get_terminal_size().lines - 1))
         click.clear()
-        echo(lines)
+        click.echo(NO_WRAP, nl=False)  # Wrapped lines would push the top of the frame off the screen.
+        try:
+            echo(lines)
+        finally:
+            click.echo(WRAP, nl=False)
     else:
         echo([*draw_top(report, topology), *[[]] * watch])

@@ -34,7 +34,7 @@ def draw_top(top: Top, topology: Topology | None) -> Iterator[Line]:
                 f"and {count(top.containers_omitted, 'container')} more; --limit 0 shows all"
             )
         yield []
-        yield from paragraph(_KEY)
+        yield from paragraph("Each bar is a CPU's load. " * bool(topology) + _KEY)
     gaps = [
         Unmeasured(node=n.name, cause=f"{some(n.too_new)} only just started or moved")
         for n in top.nodes

@@ -7,7 +7,7 @@ import sys
 import time
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 
 import click
@@ -19,7 +19,7 @@ from corepin.api.pod import Pod
 from corepin.cli.inputs.manifests import Manifests
 from corepin.cli.inputs.target import Target
 from corepin.cli.reports.what_if import what_if
-from dev import PROJECT, TOOLS, machines, manifests
+from dev import PROJECT, TOOLS, dra, machines, manifests
 from dev.control_plane import ControlPlane, Refused, control_plane, free_port
 from dev.simulation import SimulatedNode
 from dev.standins.background import in_background
@@ -30,6 +30,7 @@ from dev.waiting import until
 
 EXAMPLES = sorted((PROJECT / "examples").glob("*.yaml"))
 PROGRAMS = f"{Path(sys.executable).parent}:{TOOLS / 'bin'}"
+GPU_DRIVER = "gpu.nvidia.com"
 
 # By container or pod: the CPUs that it uses, and the share of the time that it waits.
 LOADS = {
@@ -37,6 +38,7 @@ LOADS = {
     "exporter": (0.01, 0),
     "testpmd": (3.95, 0),
     "server": (0.9, 0),
+    "model": (2.4, 0),
     "nginx": (1.1, 0.01),
     "crunch": (4.5, 0.4),
     "loop": (1.2, 0),
@@ -89,6 +91,8 @@ class Demo:
         for name in self.nodes:
             labels = self.cluster.get(f"/api/v1/nodes/{name}")["metadata"]["labels"]
             if pod["spec"].get("nodeSelector", {}).items() <= labels.items():
+                if not all(claim.name for claim in read_pod(pod).claims):
+                    return  # The controller manager has yet to make the claim from its template.
                 self._allocate_devices(name, read_pod(pod))
                 path = "/api/v1/namespaces/{namespace}/pods/{name}/binding".format_map(pod["metadata"])
                 binding = {"metadata": {"name": pod["metadata"]["name"]}, "target": {"name": name}}
@@ -97,11 +101,15 @@ class Demo:
 
     def _allocate_devices(self, node: str, pod: Pod) -> None:
         """Puts every device on the last NUMA node, which the allocator would otherwise choose last."""
+        for claim in pod.claims:
+            path = f"{dra.PATH}/namespaces/{pod.namespace}/resourceclaims/{claim.name}/status"
+            self.cluster.call("PATCH", path, {"status": dra.allocation(node, {"gpu": 0}, GPU_DRIVER)})
         zone = self.nodes[node].topology.nodes[-1].id
         pod_devices = self.kubelets[node].allocated.pods.add(name=pod.name, namespace=pod.namespace)
         for container in pod.containers:
             pod_devices.containers.add(
-                name=container.name, devices=[devices(kind, zone, pod.uid) for kind in container.devices]
+                name=container.name,
+                devices=[devices(kind, zone, f"device-{pod.uid[:4]}") for kind in container.devices],
             )
 
 
@@ -110,10 +118,12 @@ def _is_placed(node: SimulatedNode) -> bool:
     status = Status.model_validate(node.status())
     expected = what_if(Target(node.name, status, pods=[]), [pod.model for pod in node.pods.values()], {})
     with_devices = [
-        (name, c.name) for name, pod in node.pods.items() for c in pod.model.containers if c.devices
+        (name, c.name) for name, pod in node.pods.items() for c in pod.model.containers if c.wants_devices
     ]
+    users = {user for device in status.devices or () for user in device.used_by or ()}
     return (
-        expected.status.pools == status.pools
+        all(f"{node.pods[pod].model.namespace}/{pod}/{name}" in users for pod, name in with_devices)
+        and expected.status.pools == status.pools
         and all(
             node.cpus(container.pod, container.container) == container.cpus
             for container in expected.containers
@@ -124,9 +134,7 @@ def _is_placed(node: SimulatedNode) -> bool:
 
 @contextmanager
 def staged() -> Iterator[Demo]:
-    server = machines.server(sockets=2, caches=2)
-    hugepages = {"hugepages-1Gi": 4 * machines.GIB}
-    server = replace(server, nodes=tuple(replace(node, hugepages=hugepages) for node in server.nodes))
+    server = machines.with_hugepages(machines.server(sockets=2, caches=2), "hugepages-1Gi", 4 * machines.GIB)
     with pod_network() as flags, control_plane(flags) as cluster, ExitStack() as stack:
         cluster.start_controller_manager()
         topologies = {"server-1": server, "edge-1": machines.hybrid()}
@@ -134,6 +142,7 @@ def staged() -> Iterator[Demo]:
         kubelets = {
             name: stack.enter_context(in_background(pod_resources(nodes[name].root))) for name in nodes
         }
+        dra.create(cluster, dra.resource_slice("server-1", [dra.on_zone(1)], GPU_DRIVER))
         machines.write_tunables(nodes["server-1"].root, server, interrupts=8)
         nodes["server-1"].set_policy(tuning={"enabled": True}, priority=-1)
         for node in nodes.values():
@@ -187,7 +196,7 @@ def main(stay: bool) -> None:
         signal.signal(ending, signal.default_int_handler)  # This lets the cluster be cleaned up.
     click.echo("Starting a real Kubernetes control plane, and two real corepin agents.")
     click.echo("The machines are simulated: their sysfs and cgroups are plain files, and no")
-    click.echo("container runs. The GPU and the NIC of server-1 are on its NUMA zone node-1.")
+    click.echo("container runs. The GPUs and the NIC of server-1 are on its NUMA zone node-1.")
     with suppress(KeyboardInterrupt), staged() as demo:
         click.echo()
         for example in EXAMPLES:

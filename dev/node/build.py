@@ -10,3 +10,4 @@ if __name__ == "__main__":
         for build in [threads.submit(disks.system), threads.submit(disks.image_store)]:
             build.result()
     debian.programs(debian.TESTING)
+    debian.prometheus()

@@ -64,6 +64,12 @@ def programs(release: str) -> Path:
 
 
 @cache
+def prometheus() -> Path:
+    """conda-forge's build has no promtool, and installing Debian's package would start a daemon."""
+    return _tree("debian-prometheus", STABLE, ["prometheus"], "extract") / "usr/bin"
+
+
+@cache
 def python_tree() -> Path:
     """Debian's own `python3` is older than corepin needs."""
     link = 'ln --symbolic --force python3.15 "$1/usr/bin/python3"'

@@ -110,7 +110,7 @@ class EmulatedNode(Node):
         self.installed = True
 
     def upgrade(self) -> None:
-        """Upgrades corepin by the steps in docs/install.md."""
+        """Upgrades corepin by the steps in docs/upgrade.md."""
         self.cluster.kubectl("apply", "-f", PROJECT / "crds")
         tag = f"--set=image.tag={images.COREPIN.partition(':')[2]}"
         self._helm("upgrade", "corepin", str(PROJECT / CHART), "--reset-then-reuse-values", tag)

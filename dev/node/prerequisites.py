@@ -14,7 +14,6 @@ PACKAGES = {
     "iproute2": "ip",
     "mmdebstrap": "mmdebstrap",
     "openssh-client": "ssh",
-    "prometheus": "promtool",  # conda-forge's build has no promtool.
     "qemu-system-x86": "qemu-system-x86_64",
     "runc": "runc",
     "socat": "socat",

@@ -12,6 +12,7 @@ import yaml
 from dev import chart
 from dev.control_plane import ControlPlane, free_port
 from dev.metrics import fetch
+from dev.node import debian
 from dev.waiting import until
 
 ALERTS = chart.CHART / "files/alerts.yaml"
@@ -43,7 +44,7 @@ def prometheus(cluster: ControlPlane, node: str, agent_port: int) -> Iterator[Pr
     config.write_text(json.dumps({"global": often, "rule_files": [str(ALERTS)], "scrape_configs": [job]}))
     server = Prometheus(free_port())
     cluster.spawn(
-        *("prometheus", "prometheus", f"--config.file={config}"),
+        *("prometheus", debian.prometheus() / "prometheus", f"--config.file={config}"),
         f"--storage.tsdb.path={mkdtemp(dir=cluster.folder)}",
         f"--web.listen-address=127.0.0.1:{server.port}",
     )

@@ -12,10 +12,6 @@ from aiohttp import web
 from click.testing import CliRunner
 
 from corepin.cli import main
-from corepin.cli.inputs.cluster import open_cluster
-from corepin.cli.reports.top import measure_pod
-from corepin.cli.terminal import echo
-from corepin.cli.views.usage import draw_pod_usage
 from dev import machines
 from dev.control_plane import GROUP, control_plane, free_port
 from dev.manifests import pod
@@ -106,13 +102,11 @@ def test_the_missing_right_is_named_and_is_enough(node):
     assert re.search(r"\[0[▁-█] 4[▁-█]\]", shown)
 
 
-def test_one_pods_figures(node, capsys):
-    with open_cluster(str(node.cluster.kubeconfig)) as cluster:
-        usage = measure_pod(cluster, "good", node.status()["agentPod"], "shop", "db")
-        echo([*draw_pod_usage(usage), *draw_pod_usage(measure_pod(cluster, "bare", None, "shop", "db"))])
-    assert [found.pin.cpus for found in usage.containers] == [node.cpus("db")]
-    shown = capsys.readouterr().out
-    assert " LSE " in shown and "Not measured: bare: " in shown
+def test_explain_ends_with_its_pods_figures(node):
+    usage = json.loads(corepin(node, "explain", "shop/db", "-o", "json"))["usage"]
+    assert [found["pin"]["cpus"] for found in usage["containers"]] == [str(node.cpus("db"))]
+    assert re.search(r"Measured for .*\n +CONTAINER .*\n +web/app +LS ", corepin(node, "explain", "web"))
+    assert "easured" not in corepin(node, "explain", "web", "--no-usage")
 
 
 def test_watch_follows_an_agent_into_its_next_pod_and_ends_on_ctrl_c(node, tmp_path):

@@ -47,6 +47,12 @@ def gpu_inference(demo):
     assert node.cpus(name, "server") <= node.topology.nodes[1].cpus  # where the GPU is
 
 
+def dra_inference(demo):
+    [(node, name)] = pods_of(demo, "chat-")
+    assert_aligned(node, name, "model", 4, bound=True)
+    assert node.cpus(name, "model") <= node.topology.nodes[1].cpus  # where the GPU is
+
+
 def dpdk(demo):
     [(node, name)] = pods_of(demo, "forwarder")
     assert_aligned(node, name, "testpmd", 4, bound=True)
@@ -73,7 +79,8 @@ def hybrid_edge(demo):
 
 
 CHECKS = {
-    check.__name__: check for check in (database, gpu_inference, dpdk, batch_beside_service, hybrid_edge)
+    check.__name__: check
+    for check in (database, gpu_inference, dra_inference, dpdk, batch_beside_service, hybrid_edge)
 }
 
 

@@ -79,6 +79,7 @@ spec:
             - {name: policy, mountPath: /etc/corepin, readOnly: true}
             # Not all of /sys: the file systems mounted below it would stay writable.
             - {name: devices, mountPath: /host/sys/devices, readOnly: true}
+            - {name: bus, mountPath: /host/sys/bus, readOnly: true}
             - {name: mm, mountPath: /host/sys/kernel/mm, readOnly: true}
             - {name: stat, mountPath: /host/proc/stat, readOnly: true}
             - {name: interrupts, mountPath: /host/proc/interrupts, readOnly: true}
@@ -109,6 +110,7 @@ spec:
       volumes:
         - {name: policy, configMap: {name: corepin}}
         - {name: devices, hostPath: {path: "{{ $paths.sys }}/devices", type: Directory}}
+        - {name: bus, hostPath: {path: "{{ $paths.sys }}/bus", type: Directory}}
         - {name: mm, hostPath: {path: "{{ $paths.sys }}/kernel/mm", type: Directory}}
         - {name: stat, hostPath: {path: "{{ $paths.proc }}/stat", type: File}}
         - {name: interrupts, hostPath: {path: "{{ $paths.proc }}/interrupts", type: File}}

@@ -94,7 +94,8 @@ def test_cpus_follow_a_device_and_its_zone_lists_it(node):
 
 def test_cpus_and_memory_start_beside_a_dra_device_and_idle_threads_stay_idle(node):
     start_driver(node.guest)
-    gpus = dra.resource_slice(node.name, [dra.on_zone(3)])
+    node.run("echo 3 >/sys/bus/pci/devices/0000:00:00.0/numa_node")
+    gpus = dra.resource_slice(node.name, [{"resource.kubernetes.io/pciBusID": {"string": "0000:00:00.0"}}])
     dra.create(node.cluster, gpus, dra.device_class(), dra.template("one-gpu"))
     manifest = pod("model", guaranteed(4), asks={"memory": "bind", "smt": "idle"})
     node.cluster.call("POST", PODS, dra.using(manifest, "one-gpu", from_template=True))

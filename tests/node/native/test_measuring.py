@@ -122,7 +122,9 @@ def test_prometheus_has_data_for_every_query_and_loses_a_pod_that_is_gone(node, 
         (group,) = server.get("rules")["groups"]
         assert {rule["health"] for rule in group["rules"]} == {"ok"}
         subprocess.run(
-            ["promtool", "check", "metrics"], input=fetch(metrics_port, "/metrics").encode(), check=True
+            [debian.prometheus() / "promtool", "check", "metrics"],
+            input=fetch(metrics_port, "/metrics").encode(),
+            check=True,
         )
 
         assert server.query('corepin_pin_cpus{namespace="default", pod="db", container="main"}')

@@ -2,6 +2,8 @@
 
 from collections.abc import Iterator
 
+from pydantic import Field
+
 from corepin.allocator import alignment
 from corepin.api.annotations import QoSClass
 from corepin.api.base import Model, Object
@@ -10,7 +12,7 @@ from corepin.api.node_topology import Status
 from corepin.cli.inputs.cluster import Cluster
 from corepin.cli.inputs.events import PodEvent, pinning_events
 from corepin.cli.inputs.live_targets import live_target
-from corepin.cli.inputs.status import troubles
+from corepin.cli.inputs.status import agent_stopped, troubles
 from corepin.cli.inputs.target import Target
 from corepin.cli.inputs.workloads import Found
 from corepin.cli.reports.container_explanation import ContainerExplanation, explain_container, with_unpinned
@@ -38,6 +40,7 @@ class Explanation(Model):
     events: list[PodEvent]
     fits_on: list[str] | None = None  # for a pod that has no node yet, or that waits
     rollout: str | None  # why its Deployment's update may hang
+    agent_pod: str | None = Field(default=None, exclude=True)  # the agent to ask, if there is use to measure
 
 
 class WorkloadExplanation(Model):
@@ -77,7 +80,7 @@ def _explain(cluster: Cluster, manifest: Object) -> tuple[Explanation, Classifie
     classified = classify(pod := read_pod(manifest))
     node = manifest["spec"].get("nodeName")
     status = cluster.status(node) if node else None
-    conditions = manifest["status"].get("conditions", [])
+    conditions, agent_pod = manifest["status"].get("conditions", []), None
     if node and status:
         classified = under(status.policy, classify(with_listed_devices(pod, status)))
         warnings = [notice.message for notice in notices(topology_of(status), status.policy, classified)]
@@ -86,7 +89,9 @@ def _explain(cluster: Cluster, manifest: Object) -> tuple[Explanation, Classifie
             for c in conditions
             if (c["type"], c["status"]) == ("PodResizePending", "True")
         ]
-        warnings += [*cluster.stale({node: status}).values(), *troubles(status)]
+        warnings += [*(stale := cluster.stale({node: status})).values(), *troubles(status)]
+        if not (stale or agent_stopped(status)) and any(container.running for container in pod.containers):
+            agent_pod = status.agent_pod
     else:
         warnings = [notice.message for notice in classified.notices]
         warnings += [f"The scheduler says: {c['message']}" for c in conditions if c.get("message")]
@@ -110,6 +115,7 @@ def _explain(cluster: Cluster, manifest: Object) -> tuple[Explanation, Classifie
         warnings=warnings,
         events=events,
         rollout=rollout_advice(cluster, manifest) if needs_node and classified.exclusive else None,
+        agent_pod=agent_pod,
     )
     return explanation, classified if needs_node else None
 

@@ -3,12 +3,13 @@
 from collections.abc import Iterable, Iterator, Sequence
 
 from corepin.cli.reports.suggestion import percent
-from corepin.cli.reports.top import PodUsage, Top
+from corepin.cli.reports.top import Top
 from corepin.cli.reports.usage import ContainerUsage, NodeUsage, PinUsage, Unmeasured
-from corepin.cli.terminal import Line, Span, Styled, count, paragraph, some, table
+from corepin.cli.terminal import Line, Span, Styled, count, heading, paragraph, some, table
 from corepin.cli.views import picture
 from corepin.cli.views.node import draw_notes
 from corepin.topology import Topology
+lazy from corepin.cli.reports.pod_usage import PodUsage
 
 BARS = "▁▂▃▄▅▆▇█"
 MOST_NODES = 20
@@ -44,13 +45,10 @@ def draw_top(top: Top, topology: Topology | None) -> Iterator[Line]:
 
 
 def draw_pod_usage(usage: PodUsage) -> Iterator[Line]:
-    if usage.unmeasured:
-        yield from paragraph(f"Not measured: {usage.unmeasured}")
-    else:
-        yield from paragraph(f"Measured for {usage.seconds:.1f} s:")
-        yield from table(
-            [_HEADER, *(_row(container.container, container) for container in usage.containers)], 2
-        )
+    if usage.containers:
+        yield from heading(f"Measured for {usage.seconds:.1f} s")
+        yield from table([_HEADER, *(_row(f"{c.pod}/{c.container}", c) for c in usage.containers)], indent=2)
+    yield from draw_causes("Not measured", usage.unmeasured)
 
 
 def draw_causes(title: str, troubles: Iterable[Unmeasured]) -> Iterator[Line]:

@@ -131,7 +131,7 @@ def test_the_notes_say_how_to_undo_and_that_works(cluster, release):
 def test_the_agent_gets_only_the_mounts_that_it_needs():
     spec = agent_of()
     assert host_paths(spec) == {
-        **dict.fromkeys(["/sys/devices", "/sys/kernel/mm"], False),
+        **dict.fromkeys(["/sys/devices", "/sys/bus", "/sys/kernel/mm"], False),
         **dict.fromkeys(["/proc/stat", "/proc/interrupts", "/proc/meminfo"], False),
         **dict.fromkeys(["/var/lib/kubelet", "/run/nri"], False),
         **dict.fromkeys(["/sys/fs/cgroup", "/var/lib/corepin"], True),

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from itertools import chain
 from typing import NamedTuple
 
 from corepin.agent.usage_controller import UsageController, UsageState
@@ -113,9 +114,10 @@ class Sources:
     def _follow_pods(self, pods: Mapping[str, ClassifiedPod]) -> None:
         self.dra.want(known.pod for known in pods.values() if known.pod.claims)
         changed = (known.pod for uid, known in pods.items() if known is not self._last_pods.get(uid))
-        containers = [container for pod in changed for container in pod.containers]
+        gone = (self._last_pods[uid].pod for uid in self._last_pods.keys() - pods.keys())
+        containers = [container for pod in chain(changed, gone) for container in pod.containers]
         if any(container.memory.keys() - {"memory"} for container in containers):
-            self.host.poll_hugepages()
+            self.host.read_hugepages()
         wants_devices = any(container.devices for container in containers)
         if wants_devices or self.devices.latest.devices or self.host.state.cpu_manager.in_charge:
             self.devices.refresh()

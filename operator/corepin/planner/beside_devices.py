@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import replace
+from functools import cache
 from itertools import combinations, groupby, islice
 
 from corepin.allocator import AllocationError, Request, alignment, allocate, resize
@@ -18,13 +19,8 @@ Weights = Mapping[CPUSet, int]  # The number of devices beside each zone. A zone
 
 def device_weights(topology: Topology, devices: Iterable[Device]) -> Counter[CPUSet]:
     """A device in a zone without CPUs, such as a GPU's own memory, counts for the closest zones with CPUs."""
-    weights, ids = Counter[CPUSet](), {node.id for node in topology.nodes}
-    for zones, count in Counter(device.zones for device in devices).items():
-        if known := ids.intersection(zones):
-            distances = _distances(topology, known)
-            closest = min(distances.values())
-            weights.update({cpus: count for cpus, distance in distances.items() if distance == closest})
-    return weights
+    closest = topology.derived(_closest_cpus)
+    return Counter(cpus for device in devices for cpus in closest(device.zones))
 
 
 def rings(topology: Topology, weights: Weights) -> Iterator[CPUSet]:
@@ -80,6 +76,16 @@ def _distributes(request: Request) -> bool:
     return request.numa == "distribute" and request.cache != "single"
 
 
+def _closest_cpus(topology: Topology) -> Callable[[tuple[int, ...]], list[CPUSet]]:
+    @cache
+    def closest(zones: tuple[int, ...]) -> list[CPUSet]:
+        known = {node.id for node in topology.nodes}.intersection(zones)
+        distances = _distances(topology, known) if known else {}
+        return [cpus for cpus, distance in distances.items() if distance == min(distances.values())]
+
+    return closest
+
+
 def _distances(topology: Topology, zones: set[int]) -> dict[CPUSet, int]:
     return {
         node.cpus: 0 if node.id in zones else min(node.distances.get(z, UNKNOWN_DISTANCE) for z in zones)
@@ -116,7 +122,7 @@ def _fewest_zones(
                 if len(pool := free & CPUSet.union(zones)) >= request.cpus:
                     with suppress(AllocationError):
                         found.append(allocate(topology, pool, request))
-            yield from sorted(found, key=costs)
+            yield from sorted(found, key=costs) if len(found) > 1 else found
 
 
 def _even_shares(

@@ -17,11 +17,14 @@ def consolidate(accumulator: Accumulator, available: CPUSet, request: Request, f
     if not (pinning and pinning.repack) or request.fill == "balance":
         return first
     # Reserved CPUs never come free, so they count like a container.
-    held = [accumulator.capacity.reserved, *(cpus for cpus, _ in accumulator.assignments.values())]
+    held = [accumulator.capacity.reserved.mask, *(cpus.mask for cpus, _ in accumulator.assignments.values())]
+
+    def containers_in(group: int) -> int:
+        return len([cpus for cpus in held if cpus & group])
 
     def busiest_first(groups: list[CPUSet]) -> list[CPUSet]:
         large_enough = (group for group in groups if len(group & available) >= request.cpus)
-        return sorted(large_enough, key=lambda g: (-sum(bool(g & cpus) for cpus in held), len(g & available)))
+        return sorted(large_enough, key=lambda g: (-containers_in(g.mask), len(g & available)))
 
     for zone in busiest_first([node.cpus for node in topology.nodes]):
         for scope in (*busiest_first([cache for cache in topology.caches if cache < zone]), zone):

@@ -37,7 +37,6 @@ def choose_cpus(
     anywhere = consolidate(accumulator, available, cpu_request, anywhere)
     memory, needs = memory or accumulator.memory_for(classified, request), request.container.memory
     weights = _weights(accumulator, classified, request)
-    devices = list(rings(topology, weights)) if weights else []
 
     def with_memory(scope: CPUSet) -> Assignment | None:
         cpus = anywhere if anywhere <= scope else allocate(topology, available & scope, cpu_request)
@@ -69,6 +68,7 @@ def choose_cpus(
 
     if weights and (local := beside_devices(available)):
         return improved(local, beside_devices, available)
+    devices = list(rings(topology, weights)) if weights else []
     for scope in (*(devices or _near_pod(accumulator, classified, request, available)), available):
         with suppress(AllocationError):
             if local := with_memory(scope):

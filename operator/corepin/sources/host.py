@@ -2,6 +2,7 @@
 
 import os
 import re
+import time
 from itertools import chain
 from pathlib import Path
 from typing import NamedTuple
@@ -16,6 +17,7 @@ from corepin.topology import CPUSet, Topology
 from corepin.topology.numa import mapped_hugepages
 
 CAP_SYS_ADMIN = 21
+HUGEPAGES_SECONDS = 10  # A database maps its pages bit by bit, and each new count is a write of the status.
 
 
 class HostState(NamedTuple):
@@ -40,16 +42,18 @@ class HostSource:
         self._root, self._cgroups, self._machine = host_root, cgroups, Machine(host_root)
         self._is_sys_admin = _has_capability(CAP_SYS_ADMIN)
         self.state = self._read()
-        self.poll_hugepages()
+        self.read_hugepages()
 
-    def poll_hugepages(self) -> None:
+    def read_hugepages(self) -> None:
         self.mapped_pages = mapped_hugepages(str(self._root).rstrip("/"), self.state.topology.nodes)
+        self._pages_due = time.monotonic() + HUGEPAGES_SECONDS
 
     def poll(self) -> None:
         self._machine.poll()
-        if (state := self._read()) != self.state:
+        if has_changed := (state := self._read()) != self.state:
             self.state = state
-        self.poll_hugepages()
+        if has_changed or time.monotonic() >= self._pages_due:
+            self.read_hugepages()
 
     def _read(self) -> HostState:
         layout, topology = self._cgroups.layout, self._machine.topology

@@ -40,7 +40,7 @@ LOADS = {
     "server": (0.9, 0),
     "model": (2.4, 0),
     "nginx": (1.1, 0.01),
-    "crunch": (4.5, 0.4),
+    "crunch": (2.6, 0.4),
     "loop": (1.2, 0),
     "upload": (0.1, 0),
     "checkout": (0.8, 0.31),
@@ -205,7 +205,6 @@ def main(stay: bool) -> None:
         _show(demo, "kubectl get nodetopology")
         for name in demo.nodes:
             _show(demo, f"kubectl corepin show {name}")
-        _show(demo, "kubectl corepin explain db-0")
         click.secho("\nWhere each container runs, read back from its cgroup:", bold=True)
         for name, node in demo.running().items():
             for container in node.pods[name].model.containers:
@@ -214,6 +213,7 @@ def main(stay: bool) -> None:
                 )
         with _made_up_load(demo):
             click.secho("\nTwo more services now run on server-1. All load is made up.", bold=True)
+            _show(demo, "kubectl corepin explain db-0")
             _show(demo, "kubectl corepin top server-1")
             _show(demo, "kubectl corepin advise server-1 --duration 5s")
             if stay:

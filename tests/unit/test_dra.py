@@ -1,11 +1,14 @@
 """Reading DRA's objects, and working out each container's devices from them."""
 
+import asyncio
 from functools import partial
 
 import pytest
 
 from corepin.api.dra import Claim, Slice, current_devices, driver_of, id_of
 from corepin.api.manifest import read_pod
+from corepin.kube.claims import read_claim
+from corepin.kube.client import ApiError
 from corepin.planner.claims import PodClaims, claimed_devices, likely_claims, with_claimed_devices
 from corepin.planner.device_status import MOST_DEVICES, inventory_of, with_listed_devices
 from corepin.planner.status import report
@@ -98,6 +101,15 @@ def test_an_extended_resource_can_be_served_by_a_claim():
         "made",
         {"app": [1], "other": []},
     )
+
+
+def test_a_claim_that_cannot_be_read_fails_like_any_request():
+    class Client:
+        async def call(self, *_):
+            return {"status": {"allocation": {"devices": {"results": [{"request": "gpu"}]}}}}
+
+    with pytest.raises(ApiError, match=r"resourceclaims/c: status\.allocation.*driver"):
+        asyncio.run(read_claim(Client(), "default", "c"))
 
 
 def test_a_monitoring_pod_takes_no_device():

@@ -1,10 +1,13 @@
-"""Reads the ResourceClaims of a pod that is not bound yet."""
+"""Reads a pod's ResourceClaims from the API server."""
 
 import asyncio
 from contextlib import suppress
 from urllib.parse import quote
 
+from pydantic import ValidationError
+
 from corepin.api import dra
+from corepin.api.base import describe
 from corepin.api.pod import Pod
 from corepin.kube.client import ApiError, Client
 from corepin.planner.claims import PodClaims
@@ -12,15 +15,20 @@ from corepin.planner.claims import PodClaims
 PATH = f"/apis/{dra.API_VERSION}"
 
 
-def claim_path(namespace: str, name: str) -> str:
-    return f"{PATH}/namespaces/{quote(namespace, safe='')}/resourceclaims/{quote(name, safe='')}"
+async def read_claim(client: Client, namespace: str, name: str) -> dra.Claim:
+    """Raises ApiError."""
+    path = f"{PATH}/namespaces/{quote(namespace, safe='')}/resourceclaims/{quote(name, safe='')}"
+    try:
+        return dra.Claim.read(await client.call("GET", path))
+    except ValidationError as error:
+        raise ApiError(f"GET {path}: {describe(error)}") from None
 
 
 async def read_claims(client: Client, pod: Pod) -> PodClaims:
     """Raises ApiError. A DeviceClass that can't be read is taken to have its driver's name, as most do."""
     named = [claim for claim in pod.claims if claim.name]
-    bodies = await asyncio.gather(*(client.call("GET", claim_path(pod.namespace, c.name)) for c in named))
-    claims = {claim.alias: dra.Claim.read(body) for claim, body in zip(named, bodies, strict=True)}
+    found = await asyncio.gather(*(read_claim(client, pod.namespace, claim.name) for claim in named))
+    claims = {reference.alias: claim for reference, claim in zip(named, found, strict=True)}
     drivers = {}
     for name in {name for claim in claims.values() if claim.results is None for name in claim.device_classes}:
         with suppress(ApiError):

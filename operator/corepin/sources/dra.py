@@ -13,7 +13,7 @@ from typing import NamedTuple
 from corepin.api import dra
 from corepin.api.pod import Device, Pod
 from corepin.kube.backoff import Backoff
-from corepin.kube.claims import claim_path
+from corepin.kube.claims import read_claim
 from corepin.kube.client import ApiError, Client
 from corepin.kube.informer import Informer
 from corepin.kube.watch import watch
@@ -111,7 +111,7 @@ class DRASource:
                 return
             try:
                 async with self._requests:
-                    claim = dra.Claim.read(await client.call("GET", claim_path(pod.namespace, key[1])))
+                    claim = await read_claim(client, pod.namespace, key[1])
             except ApiError as error:
                 # The kubelet waits for a claim that is missing, so that is no fault of the node.
                 self._errors[key] = "" if error.status == 404 else str(error)
@@ -120,9 +120,8 @@ class DRASource:
             else:
                 self._claims[key], self._errors[key] = claim, ""
                 self._update()
-                if claim.results is not None and (
-                    pod.uid in claim.users or any(c.id for c in pod.containers)
-                ):
+                is_in_use = pod.uid in claim.users or any(container.id for container in pod.containers)
+                if claim.results is not None and is_in_use:
                     return
             with suppress(TimeoutError):
                 await asyncio.wait_for(self._asked.wait(), delay)

@@ -70,7 +70,10 @@ class DRAObjects:
             claims = likely_claims(PodClaims(known, self.drivers), inventory)
             for alias, (kind, namespace, name) in keys.items():
                 if alias not in claims or not claims[alias].results:
-                    cause = "has no free device on this node" if alias in claims else "was not found"
+                    cause = (
+                        "has no free device on this node" if inventory else "needs the node's ResourceSlices"
+                    )
+                    cause = cause if alias in claims else "was not found"
                     self.warnings[f"the {kind} {quote(name)} {cause}, so CPUs are chosen without it"] = None
                 elif kind == "ResourceClaim":  # Its other pods share its devices.
                     self.claims[kind, namespace, name] = claims[alias]

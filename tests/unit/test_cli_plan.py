@@ -166,6 +166,11 @@ def test_peoples_text_reaches_the_terminal_as_text():
         (pod("w", "3", cores="whole"), ["set corepin.dev/cores to pack", "ask for 2 CPUs"]),
         (pod("w", "11"), ["ask for 7 CPUs", "end one of the pods default/a, default/b"]),
         (pod("w", "2", isolated="true"), ["remove corepin.dev/isolated"]),
+        (
+            pod("w", "6", cache="single"),
+            ["set corepin.dev/cache to pack", "ask for 4 CPUs", "end one of the pods default/a, default/b"],
+        ),
+        (pod("w", "3", smt="idle"), ["set corepin.dev/smt to use", "ask for 2 CPUs"]),
     ],
 )
 def test_only_remedies_that_work_are_offered(waiting, expected):

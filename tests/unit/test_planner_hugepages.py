@@ -1,5 +1,7 @@
 """Hugepages are counted as the kernel takes them."""
 
+from dataclasses import replace
+
 import pytest
 
 from corepin.planner.status import capacity_of, mapped_pages_of, report
@@ -62,6 +64,12 @@ def test_a_container_that_ran_before_it_was_pinned_may_hold_the_pages_itself():
     assert node.placed("a").unmet
     assert node.update("a", "app", running=True).placed("a").pinned
     assert node.run(bound("b", 4)).update("b", "app", running=True).placed("b").unmet
+
+
+def test_mapped_pages_in_a_zone_of_unknown_size_fail_no_plan():
+    machine = replace(MACHINE, nodes=(MACHINE.nodes[0], replace(MACHINE.nodes[1], memory=None)))
+    node = mapping(PlannedNode(machine), 4, 4).run(bound("a", 4))
+    assert str(node.update("a", "app", running=True).placed("a").mems) == "0"
 
 
 @pytest.mark.parametrize("memory", ["bind", "free"])

@@ -76,7 +76,7 @@ class ZoneMemory:
             requested[resource] -= others
         for (zone, resource, amount), others in zip(mapped, certain, strict=True):
             taken = self._take(zone, resource, min(amount, others + max(requested[resource], 0)))
-            if requested[resource] < 0:
+            if taken and requested[resource] < 0:
                 self._unexplained.append((zone, resource, min(taken, -requested[resource])))
         for holder in sorted(holders, key=lambda holder: not holder[2]):  # Bound memory can't go elsewhere.
             self.charge(*holder)

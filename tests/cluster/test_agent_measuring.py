@@ -126,6 +126,15 @@ def test_a_pods_throttling_counts_for_the_container_that_caused_it(measured):
     assert {found.container: found.throttled for found in measure.node.containers} == {"app": 0.3, "log": 0}
 
 
+def test_of_two_quotas_that_run_out_together_the_longer_wait_counts(measured):
+    node, _, load, measure = measured(pod("web", container(cpu="500m")))
+    load.usage, load.throttled = {"web": 0.5}, {"web"}
+    stat = node.file(node.cgroup("web", None), "cpu.stat")
+    counters = "usage_usec 50000000\nnr_periods 1000\nnr_throttled 1000\nthrottled_usec 95000000"
+    web = measure(lambda: write(stat, counters))["web"]
+    assert (web.throttled_periods, web.throttled_time) == (1000, 0.95)
+
+
 def test_series_are_bounded_with_pinned_containers_first_and_survive_a_bad_file(measured, monkeypatch):
     monkeypatch.setattr(meter, "MOST_CONTAINERS", 4)
     monkeypatch.setattr(metrics, "SAMPLES_AT_A_TIME", 2)

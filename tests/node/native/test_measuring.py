@@ -36,6 +36,12 @@ def process_of(node, name):
     return pid
 
 
+def is_asleep(node, name):
+    node.first_output(name)
+    pids = (node.cgroup("cpu", name) / "cgroup.procs").read_text().split()
+    return [Path(f"/proc/{pid}/stat").read_text().split()[2] for pid in pids] == ["S", "S"]
+
+
 def measure(node, port, until, **pids):
     """Returns a reading from now, and one from when the condition holds for what was accounted since."""
 
@@ -83,7 +89,7 @@ def test_a_pinned_container_beside_a_process_of_the_host(node, metrics_port):
 
 def test_a_container_at_its_limit_and_an_idle_one(node, metrics_port):
     node.start(pod("web", burstable("50m", "50m"), then=BUSY), pod("idle", burstable("50m", "50m")))
-    node.first_output("idle")
+    node.until(lambda: is_asleep(node, "idle"), "idle to finish starting")
     node.until(lambda: len(read(metrics_port).containers) == 2)
     first, last = measure(node, metrics_port, lambda ran: ran["web"] > 0.15, web=process_of(node, "web"))
     used, throttled, periods, throttled_periods = (
@@ -96,7 +102,8 @@ def test_a_container_at_its_limit_and_an_idle_one(node, metrics_port):
     assert periods == pytest.approx((last.reading.seconds - first.reading.seconds) / 0.1, abs=3)
     assert 0.03 * throttled_periods < throttled <= 0.2 * throttled_periods
     assert last.of("web").pin is None
-    assert (last.of("idle").used, last.of("idle").throttled_periods) == (first.of("idle").used, 0)
+    old, new = first.of("idle"), last.of("idle")
+    assert (new.used, new.throttled_periods) == (old.used, old.throttled_periods)
 
 
 def test_prometheus_has_data_for_every_query_and_loses_a_pod_that_is_gone(node, metrics_port):

@@ -45,11 +45,12 @@ class Tally:
         before, self._of_pod = self._of_pod, read_cgroup(_FILES, layout, self._pod)
         step, of_pod = self._step or _NOTHING, since(before, self._of_pod) or _NOTHING
         least = LEAST_THROTTLED_USAGE * (limit / 1000 * seconds if limit else of_pod.seconds)
-        if of_pod.throttled > step.throttled and step.seconds >= least:
-            step = of_pod
-        self._throttled += step.throttled_seconds
-        self._periods += step.periods
-        self._throttled_periods += step.throttled
+        causes = [step, of_pod] if step.seconds >= least else [step]
+        # Equal quotas run out together and are refilled at different times, so the longer wait counts.
+        self._throttled += max(cause.throttled_seconds for cause in causes)
+        most_often = max(causes, key=lambda cause: cause.throttled)
+        self._periods += most_often.periods
+        self._throttled_periods += most_often.throttled
 
     def counters(
         self, container_id: str, facts: Object, pin: api.PinCounters | None

@@ -24,9 +24,8 @@ class Request:
     cores: CorePolicy = "pack"
     core_type: str | None = None  # This is a tier or the name of a core type.
     cache: CachePolicy = "pack"
-    fill: FillPolicy = (
-        "pack"  # Among equally good places, `pack` takes the tightest and `balance` the emptiest.
-    )
+    # Among equally good places, `pack` takes the tightest and `balance` the emptiest.
+    fill: FillPolicy = "pack"
 
     def __post_init__(self) -> None:
         if not isinstance(self.cpus, int) or self.cpus < 0:

@@ -10,7 +10,7 @@ from itertools import chain, groupby
 from corepin.allocator import AllocationError, satisfies
 from corepin.api.base import NO_CPUS
 from corepin.planner.accumulator import Accumulator, Assignment
-from corepin.planner.beside_devices import device_weights
+from corepin.planner.beside_devices import cpus_beside
 from corepin.planner.classes import ClassifiedPod, ContainerRequest, Key
 from corepin.planner.locality import PlacementError
 from corepin.planner.memory_fit import covers
@@ -66,7 +66,7 @@ def _queue(accumulator: Accumulator, requests: list[_PodRequest]) -> Iterator[_P
 
     def order(item: _PodRequest) -> tuple[bool, bool, bool]:
         classified, request = item
-        near = CPUSet.union(device_weights(accumulator.topology, request.devices))
+        near = cpus_beside(accumulator.topology, request.devices)
         spills = len(near & accumulator.available(classified, request)) < request.cpus
         return request.container.role == "init", not request.has_own_devices, spills
 

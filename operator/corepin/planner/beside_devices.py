@@ -23,6 +23,10 @@ def device_weights(topology: Topology, devices: Iterable[Device]) -> Counter[CPU
     return Counter(cpus for device in devices for cpus in closest(device.zones))
 
 
+def cpus_beside(topology: Topology, devices: Iterable[Device]) -> CPUSet:
+    return CPUSet.union(device_weights(topology, devices))
+
+
 def rings(topology: Topology, weights: Weights) -> Iterator[CPUSet]:
     """Yields the CPUs of the devices' zones, then the CPUs within each larger distance of them."""
     distances = _distances(topology, {node.id for node in topology.nodes if node.cpus in weights})

@@ -5,7 +5,7 @@ from contextlib import suppress
 
 from corepin.allocator import AllocationError, alignment
 from corepin.planner.accumulator import Accumulator, Assignment
-from corepin.planner.beside_devices import device_weights
+from corepin.planner.beside_devices import cpus_beside
 from corepin.planner.capacity import NodeCapacity
 from corepin.planner.classes import ClassifiedPod, Key
 from corepin.planner.locality import PlacementError
@@ -31,7 +31,7 @@ def better_places(empty: NodeCapacity, planned: Plan, staying: Collection[Key] =
             new = accumulator.assignments[request.key]
             accumulator.release(classified, [request])
             is_deliberate = cpu_request_of(accumulator, request).numa == "distribute"
-            near = CPUSet.union(device_weights(empty.topology, request.devices))
+            near = cpus_beside(empty.topology, request.devices)
             stays_near = len(new.cpus & near) >= len(current.cpus & near)
             if (
                 stays_near

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from corepin.allocator import Fit, Zone, alignment, least_numa
-from corepin.planner.beside_devices import device_weights
+from corepin.planner.beside_devices import cpus_beside
 from corepin.planner.capacity import NodeCapacity
 from corepin.planner.classes import ClassifiedPod
 from corepin.planner.plan import Placement, Plan, plan
@@ -56,9 +56,7 @@ def fit_in_plan(planned: Plan, classified: ClassifiedPod) -> FitResult:
         return FitResult()
     topology, free = planned.capacity.topology, planned.capacity.free
     devices = [device for placement in placements for device in placement.request.devices]
-    aligned = alignment(
-        topology, CPUSet.union([cpus, *device_weights(topology, devices)]) if devices else cpus
-    )
+    aligned = alignment(topology, cpus | cpus_beside(topology, devices) if devices else cpus)
     slack = sum([len(node.cpus & free) for node in topology.nodes_of(cpus)])
     return FitResult("", aligned.zones, not aligned.optimal_distance, slack)
 

@@ -4,7 +4,7 @@ from corepin.allocator import alignment
 from corepin.api import node_topology as api
 from corepin.api.annotations import QoSClass
 from corepin.api.base import CPUList, Model
-from corepin.planner.beside_devices import device_weights
+from corepin.planner.beside_devices import cpus_beside
 from corepin.planner.classes import ContainerRequest
 from corepin.topology import CPUSet, Topology
 
@@ -43,9 +43,7 @@ def device_reports(
             resource=device.resource,
             name=device.name,
             zones=list(device.zones),
-            is_beside=bool(pinned & near)
-            if pinned and (near := CPUSet.union(device_weights(topology, [device])))
-            else None,
+            is_beside=bool(pinned & near) if pinned and (near := cpus_beside(topology, [device])) else None,
         )
         for device in request.container.attached
     ] or None
